@@ -3,7 +3,7 @@ BIN := $(CURDIR)/.venv/bin
 # The tests mostly wait for daemons, so they gain from more workers than there are cores.
 JOBS ?= 4
 
-.PHONY: install demo test test-hosts test-installs chaos lint docs constraints clean
+.PHONY: install demo test test-scenarios test-hosts test-installs chaos lint docs constraints clean
 
 install: .venv/installed
 	@"$(BIN)/roost" engine install
@@ -21,6 +21,9 @@ demo: install
 
 test: install
 	"$(BIN)/pytest" -n $(JOBS) --dist loadfile --no-loadscope-reorder
+
+test-scenarios: install
+	"$(BIN)/pytest" -m scenarios -n $(JOBS) --dist loadfile --timeout 900
 
 # Needs root: it makes test hosts in network namespaces.
 test-hosts: install
