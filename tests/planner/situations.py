@@ -68,7 +68,7 @@ class Situation:
         self.instances[name] = replace(Instance(name, *where, state, made_from.config), **more)
         size, price = made_from.resources.cpus, made_from.cost_per_hour
         record = Record(made_from.group, made_from.key, size, price, self.now, phase, self.now)
-        self.memory = Memory({**self.memory.records, name: record}, self.memory.rests)
+        self.memory = replace(self.memory, records={**self.memory.records, name: record})
         return name
 
     def node(self, made_from=LARGE, used=None, name=None, **more):

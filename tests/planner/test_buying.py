@@ -285,7 +285,8 @@ def test_an_outdated_node_counts_as_what_it_was_bought_as(limit):
     shrunk = offering("large", 2, 8, 0.125, config="new")
     situation = Situation(jobs(100, on=(shrunk,)), offerings=(shrunk,), file=pool(f"limits.{limit}"))
     situation.node(LARGE, used=LARGE.resources)
-    assert bought(situation.plan()) == {"large": 2}
+    situation.node(shrunk, used=shrunk.resources)
+    assert bought(situation.plan()) == {"large": 1}
 
 
 @given(st.lists(ANY_JOBS, max_size=8), st.sampled_from([10, 100, 10_000]), st.integers(0, 100))

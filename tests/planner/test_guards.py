@@ -129,6 +129,7 @@ def test_a_lowered_limit_takes_only_empty_nodes(file):
 def test_an_outdated_node_retires_when_idle_and_is_replaced():
     situation = Situation(jobs(20), offerings=(replace(LARGE, config="new"),))
     empty, _ = situation.node(), situation.node(used=ONE_JOB)
+    situation.node(*situation.offerings, used=LARGE.resources)
     plan = situation.plan()
     assert (removed(plan), bought(plan)) == ([empty], {"large": 1})
 

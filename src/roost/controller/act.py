@@ -61,7 +61,7 @@ class Actor:
             )
             names.setdefault(offering, []).append(node_id)
             self._named.add(node_id)
-        self.memory = Memory(records, self.memory.rests)
+        self.memory = replace(self.memory, records=records)
         self._store.save(self.memory)
         return [
             launch
@@ -104,7 +104,7 @@ class Actor:
         refused = self._named.intersection(launch.ids)
         records = {name: each for name, each in self.memory.records.items() if name not in refused}
         self.memory = planner.after_refusal(
-            Memory(records, self.memory.rests), launch.offering, error, self._now
+            replace(self.memory, records=records), launch.offering, error, self._now
         )
 
     def remove(self, removals: Sequence[Removal]) -> None:
@@ -173,4 +173,4 @@ class Actor:
         if node_ids:
             known = self.memory.records
             changed = {name: known[name]._replace(phase=phase, since=self._now) for name in node_ids}
-            self.memory = Memory({**known, **changed}, self.memory.rests)
+            self.memory = replace(self.memory, records={**known, **changed})

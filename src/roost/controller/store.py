@@ -4,6 +4,7 @@ The file is opened anew for each use, so it may be deleted or damaged at any tim
 journal, because a reader of a write-ahead log would have to create files.
 """
 
+import json
 import logging
 import sqlite3
 from collections.abc import Callable, Mapping
@@ -11,11 +12,11 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import TypeVar
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import Json, TypeAdapter, ValidationError
 
 from roost.controller.database import connect, format_of, is_damage, set_aside
 from roost.errors import StateUnavailable
-from roost.model.snapshot import Memory, Override, Record, Rest
+from roost.model.snapshot import EVERY_GROUP, Memory, Override, Record, Rest
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -28,6 +29,7 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         " since REAL, until REAL, strikes INTEGER)",
         "CREATE TABLE overrides (group_name TEXT NOT NULL UNIQUE, nodes INTEGER, paused INTEGER, at REAL)",
     ),
+    ("CREATE TABLE proved (group_name TEXT NOT NULL UNIQUE, versions TEXT)",),
 )
 """The statements that lead from each format to the next. Append to it; never edit a released step."""
 
@@ -133,10 +135,13 @@ class Store:
         return format_of(database, self.path, len(self.migrations))
 
     def _migrate(self, database: sqlite3.Connection) -> None:
-        for step in range(max(0, self._format(database)), len(self.migrations)):
+        found = self._format(database)
+        for step in range(max(0, found), len(self.migrations)):
             for statement in self.migrations[step]:
                 database.execute(statement)
             database.execute(f"PRAGMA user_version = {step + 1}")
+        if found == 1:  # This pool has run, so what it is given next may not be its first configuration.
+            database.execute("INSERT INTO proved VALUES (?, '[]')", (EVERY_GROUP,))
 
     @staticmethod
     def _set_aside(path: Path, error: Exception) -> None:
@@ -158,7 +163,8 @@ def _rows(database: sqlite3.Connection, table: str, row_type: type[T]) -> dict[s
 
 
 def _read_memory(database: sqlite3.Connection) -> Memory:
-    return Memory(_rows(database, "nodes", Record), _rows(database, "rests", Rest))
+    proved = {group: row[0] for group, row in _rows(database, "proved", tuple[Json[frozenset[str]]]).items()}
+    return Memory(_rows(database, "nodes", Record), _rows(database, "rests", Rest), proved)
 
 
 def _write_memory(database: sqlite3.Connection, memory: Memory) -> None:
@@ -168,3 +174,6 @@ def _write_memory(database: sqlite3.Connection, memory: Memory) -> None:
     database.executemany("INSERT INTO nodes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", records)
     rests = [(key, *rest) for key, rest in memory.rests.items()]
     database.executemany("INSERT INTO rests VALUES (?, ?, ?, ?, ?, ?, ?)", rests)
+    database.execute("DELETE FROM proved")
+    proved = [(group, json.dumps(sorted(versions))) for group, versions in memory.proved.items()]
+    database.executemany("INSERT INTO proved VALUES (?, ?)", proved)

@@ -26,6 +26,7 @@ class Cause(StrEnum):
     PROVIDER = "provider"
     NOT_JOINING = "not-joining"
     UNCLAIMED = "unclaimed"
+    UNPROVED = "unproved"
     HOLD = "hold"
 
 
@@ -77,13 +78,19 @@ class Rest(NamedTuple):
     strikes: int
 
 
+EVERY_GROUP = "*"
+"""In `Memory.proved`, stands for the groups of a pool that ran before proofs were kept."""
+
+
 @dataclass(frozen=True, slots=True)
 class Memory:
-    """What one tick leaves for the next. Without it the scaler is slower to act, and as safe."""
+    """What one tick leaves for the next. Without it the scaler is slower to act, and harms no job."""
 
     records: Mapping[str, Record] = field(default_factory=dict)
     """By node id, in the order of launch."""
     rests: Mapping[str, Rest] = field(default_factory=dict)
+    proved: Mapping[str, frozenset[str]] = field(default_factory=dict)
+    """By group: the offerings, each with its digest, that may be bought in numbers."""
 
 
 class Override(NamedTuple):

@@ -4,8 +4,9 @@ from collections import Counter
 
 from roost.model.snapshot import Cause, Override, Record, Snapshot, Supply
 from roost.model.supply import Offering
-from roost.planner.fleet import Fleet
+from roost.planner.fleet import Fleet, Member
 from roost.planner.guards import Block, Guards
+from roost.planner.rollout import Rollout
 from roost.poolfile import Pool
 from roost.poolfile.scaling import Size
 from roost.units import counted
@@ -16,7 +17,7 @@ _SLACK = 1e-9
 
 class Budget:
     def __init__(
-        self, snapshot: Snapshot, pool: Pool, fleet: Fleet, guards: Guards, hold: str | None
+        self, snapshot: Snapshot, pool: Pool, fleet: Fleet, guards: Guards, rollout: Rollout, hold: str | None
     ) -> None:
         self._pool = pool
         self._overrides = snapshot.overrides
@@ -27,6 +28,10 @@ class Budget:
         }
         self._hold = Block(Cause.HOLD, hold) if hold else None
         self._probes = {name: probes for name in pool.groups if (probes := guards.probes(name))}
+        self._rollout = rollout
+        self._trials = {
+            group: (0 if rollout.trial_node(group) else 1, rollout.block(group)) for group in rollout.unproved
+        }
         self._quotas = {
             (provider, quota.key): quota
             for provider, supply in snapshot.supplies.items()
@@ -48,6 +53,11 @@ class Budget:
     def places(self, group: str) -> int:
         return self.bounds(group)[1] - self.nodes[group]
 
+    @property
+    def proving(self) -> bool:
+        """Whether some group's one node of a new configuration is on its way."""
+        return any(not room for room, _ in self._trials.values())
+
     def paused(self, group: str) -> bool:
         return group in self._overrides and self._overrides[group].paused
 
@@ -64,27 +74,37 @@ class Budget:
             return "limits.max_cost_per_hour"
         return None
 
-    def room(self, offering: Offering, freed_places: int = 0) -> tuple[int, Block]:
-        """How many more nodes of this offering may be launched, and what stops the one after."""
+    def room(
+        self, offering: Offering, freed_places: int = 0, without: Member | None = None
+    ) -> tuple[int, Block]:
+        """How many more nodes of this offering may be launched, and what stops the one after.
+
+        `without` is a node of the same group that is taken to be gone.
+        """
         group, limits = offering.group, self._pool.limits
         if self.paused(group):
             return 0, Block(Cause.OVERRIDE, f"{group} is paused; `roost scale {group} auto` resumes it")
         if block := self._hold or self._guards.offering_block(offering):
             return 0, block
         places, block = self._group_room(group)
+        cpus, cost = self.cpus, self.cost_per_hour
+        if without:
+            places, cpus, cost = places + 1, cpus - without.record.cpus, cost - without.record.cost_per_hour
+        freed_quota = without.offering.quota_use if without and without.offering else {}
         rooms = [(places + freed_places, block)]
         if limits.max_cpus is not None:
             block = Block(Cause.MAX_CPUS, f"limits.max_cpus is {limits.max_cpus:,}")
-            rooms.append(((limits.max_cpus - self.cpus) // offering.resources.cpus, block))
+            rooms.append(((limits.max_cpus - cpus) // offering.resources.cpus, block))
         if limits.max_cost_per_hour is not None and offering.cost_per_hour:
             block = Block(Cause.MAX_COST, f"limits.max_cost_per_hour is {limits.max_cost_per_hour:g}")
-            rooms.append(
-                (_whole(limits.max_cost_per_hour - self.cost_per_hour, offering.cost_per_hour), block)
-            )
+            rooms.append((_whole(limits.max_cost_per_hour - cost, offering.cost_per_hour), block))
         for key, use in offering.quota_use.items():
             if use and (quota := self._quotas.get((offering.provider, key))):
                 block = Block(Cause.QUOTA, f"the quota {quota.metric} in {quota.region} is {quota.limit:g}")
-                rooms.append((_whole(self._quota_left[offering.provider, key], use), block))
+                left = self._quota_left[offering.provider, key] + freed_quota.get(key, 0)
+                rooms.append((_whole(left, use), block))
+        if self._rollout.doubts(offering):
+            rooms.append(self._trials[group])
         if group in self._probes:
             rooms.append(self._probes[group])
         nodes, block = min(rooms, key=lambda room: max(0, room[0]))
@@ -104,6 +124,8 @@ class Budget:
         self._draw_quota(offering, nodes)
         if probes := self._probes.get(offering.group):
             self._probes[offering.group] = probes[0] - nodes, probes[1]
+        if self._rollout.doubts(offering):
+            self._trials[offering.group] = 0, self._trials[offering.group][1]
 
     def _draw_quota(self, offering: Offering, nodes: int) -> None:
         for key, use in offering.quota_use.items():

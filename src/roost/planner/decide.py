@@ -1,4 +1,4 @@
-"""One decision, step by step: survey, learn, seat, buy, top up, shrink."""
+"""One decision, step by step: survey, learn, seat, buy, top up, prove, shrink."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -15,6 +15,7 @@ from roost.planner.demand import Backlog, Demand, Part
 from roost.planner.fleet import EMPTY, RESEND_S, survey
 from roost.planner.guards import Guards
 from roost.planner.market import Market, Purchase
+from roost.planner.rollout import Rollout
 from roost.planner.seating import Seating
 from roost.planner.timers import Timers
 from roost.poolfile import Pool
@@ -48,8 +49,9 @@ class _Decision:
         self.fleet = survey(snapshot, pool, self.timers, trusted=self.trusted)
         self.guards = Guards(snapshot.memory.rests, snapshot.overrides, self.fleet, self.timers)
         self.guards.learn(pool.scaling.join_timeout.total_seconds())
+        self.rollout = Rollout(snapshot, pool, self.fleet, self.guards, self.timers)
         self.no_launch = self._why_not_grow()
-        self.budget = Budget(snapshot, pool, self.fleet, self.guards, self.no_launch)
+        self.budget = Budget(snapshot, pool, self.fleet, self.guards, self.rollout, self.no_launch)
         self.holds = [f"not growing: {self.no_launch}"] if self.no_launch else []
         self.shortfalls: list[Shortfall] = []
         self.purchases: list[Purchase] = []
@@ -61,7 +63,7 @@ class _Decision:
         repeats = self._repeats()
         if isinstance(snapshot.view, PoolView):
             self._serve(snapshot.view)
-        launches = [*repeats, *self._launches(), *self._top_up()]
+        launches = [*repeats, *self._launches(), *self._top_up(), *self._trials()]
         if snapshot.standstill:
             hold = f"holding still: {snapshot.standstill}"
             return Plan(shortfalls=tuple(self.shortfalls), holds=(hold,), memory=self._memory())
@@ -79,7 +81,8 @@ class _Decision:
         )
 
     def _memory(self) -> Memory:
-        return Memory({member.id: member.record for member in self.fleet.members}, self.guards.rests)
+        records = {member.id: member.record for member in self.fleet.members}
+        return Memory(records, self.guards.rests, self.rollout.proved)
 
     def _why_not_grow(self) -> str | None:
         snapshot, limits = self.snapshot, self.pool.limits
@@ -193,6 +196,8 @@ class _Decision:
                 within = self.budget.nodes[group] <= self.budget.bounds(group)[1]
                 within = within and not self.budget.pool_limit_passed(member.record)
                 allowed = within and not self.budget.paused(group)
+                if member.on_trial:  # It is sent with today's configuration, whatever it was first sent with.
+                    allowed = allowed and member is self.rollout.trial_node(group)
                 if allowed and not self.timers.passed(member.record.since + RESEND_S):
                     doubtful.setdefault(member.offering, []).append(member.id)
         reason = "an earlier request for them may not have arrived"
@@ -233,6 +238,28 @@ class _Decision:
                 self.holds.append(f"{group} is {counted(missing, 'node')} below its minimum: {block.detail}")
         return launches
 
+    def _trials(self) -> list[Launch]:
+        """Where old nodes wait for a proof and no job has called for a new node, buy one all the same."""
+        launches = []
+        for group, offerings in self.rollout.unproved.items():
+            if not self.rollout.spared(group):
+                continue
+            if offering := next((each for each in offerings if self.budget.room(each)[0]), None):
+                self.budget.spend(offering, 1)
+                self.purchases.append(Purchase(offering, 1, 0))
+                launches.append(Launch(offering, 1, f"one node is to prove the new configuration of {group}"))
+            elif not self.rollout.shrinking(group):
+                self._make_way(group, offerings)
+        return launches
+
+    def _make_way(self, group: str, offerings: Sequence[Offering]) -> None:
+        """No limit is passed for a trial, so a full group gives up one empty node for it."""
+        empty = (m for m in self.rollout.spared(group) if m.record.phase in EMPTY and not m.untouchable)
+        for member in sorted(empty, key=lambda member: member.wanted):
+            if any(self.budget.room(each, without=member)[0] for each in offerings):
+                member.retiring = "its place is needed to prove the new configuration"
+                return
+
     def _removals(self) -> list[Removal]:
         running = [
             *shrink.absent(self.fleet, self.pool, self.budget),
@@ -256,7 +283,7 @@ class _Decision:
             node = member.node
             if not node or node.state is not NodeState.DRAINING or not member.alive or member.untouchable:
                 continue
-            if member.id not in going and not member.outdated:
+            if member.id not in going and not member.retiring:
                 reason = "waiting jobs fit it" if member.wanted else "it is no longer to be removed"
                 reopenings.append(Reopening(node, reason))
         return tuple(reopenings)
@@ -265,6 +292,7 @@ class _Decision:
         for name, supply in self.snapshot.supplies.items():
             if isinstance(supply, Unavailable):
                 self.holds.append(f"leaving the machines of provider {name} alone: {supply.reason}")
+        self.holds += [self.rollout.block(group).detail for group in self.rollout.unproved]
         self.holds += [f"{group} is paused" for group in self.pool.groups if self.budget.paused(group)]
         self.holds += [
             f"left alone: {member.untouchable}" for member in self.fleet.members if member.untouchable

@@ -33,6 +33,10 @@ class Member:
     alive: bool = True
     """Its machine runs or is about to, and we have not begun to remove it."""
     outdated: bool = False
+    retiring: str = ""
+    """Why it is to go as soon as it is empty."""
+    on_trial: bool = False
+    """Its configuration is unproved, and it has yet to offer its cores."""
     untouchable: str = ""
     """Why it must be neither counted on nor removed."""
     overdue: bool = False

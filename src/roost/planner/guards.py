@@ -6,6 +6,7 @@ and jobs that do not start on their nodes, are then on probation: they get one n
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from roost.errors import OutOfCapacity, OutOfQuota, ProviderError
@@ -54,9 +55,8 @@ def after_refusal(memory: Memory, offering: Offering, error: ProviderError, now:
     elif isinstance(error, OutOfCapacity):
         cause = Cause.STOCK_OUT
     block = Block(cause, f"{offering.key} could not be started: {error}")
-    return Memory(
-        memory.records, {**memory.rests, key: _struck(memory.rests.get(key), offering.group, block, now)}
-    )
+    rest = _struck(memory.rests.get(key), offering.group, block, now)
+    return replace(memory, rests={**memory.rests, key: rest})
 
 
 class Guards:
@@ -75,6 +75,13 @@ class Guards:
     def strike(self, key: str, group: str, block: Block) -> None:
         self.rests[key] = _struck(self.rests.get(key), group, block, self._timers.now)
         self._timers.again()
+
+    def strike_offering(self, offering: Offering, block: Block) -> None:
+        self.strike(_offering_key(offering), offering.group, block)
+
+    def last_failure(self, offering: Offering) -> Rest | None:
+        """Of its present configuration, even if the rest has ended."""
+        return self.rests.get(_offering_key(offering))
 
     def resting(self, key: str) -> Block | None:
         rest = self.rests.get(key)
@@ -98,7 +105,7 @@ class Guards:
         for member in self._fleet.abandoned:
             if member.offering:
                 block = Block(Cause.PROVIDER, f"{member.offering.key} was asked for, and no machine appeared")
-                self.strike(_offering_key(member.offering), member.record.group, block)
+                self.strike_offering(member.offering, block)
         for member in self._fleet.members:
             record, instance = member.record, member.instance
             if (member.alive and not member.overdue) or not instance or not member.offering:
@@ -151,7 +158,7 @@ class Guards:
             )
             block = Block(Cause.NOT_JOINING, f"new nodes of {offering.key} {what}; run `roost doctor`")
             if judged.get(_offering_key(offering), -math.inf) < failed:
-                self.strike(_offering_key(offering), group, block)
+                self.strike_offering(offering, block)
             alone = newest.get(group, -math.inf) < member.record.launched
             if alone and judged.get(f"group {group}", -math.inf) < failed:
                 self._tally(f"group {group}", group, block)
@@ -165,7 +172,7 @@ class Guards:
                 Cause.NOT_JOINING, f"new nodes of {key} stopped before their first job; run `roost doctor`"
             )
             if self._tally(f"lives {key}", group, block) >= _BREAKER_NODES:
-                self.strike(_offering_key(member.offering), group, block)
+                self.strike_offering(member.offering, block)
         for member in self._fleet.members:
             rest = self.rests.get(key := f"lives {member.record.offering}")
             if rest and member.record.worked and member.record.launched >= rest.since:

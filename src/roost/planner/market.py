@@ -67,11 +67,22 @@ class Market:
             }
             self._expect(demand, demand.count)
         for demand in waiting:
-            while demand.count and demand.allowance != 0:
+            while demand.count and demand.allowance != 0 and not self._awaits_proof(demand):
                 if not self._buy_for(demand, gpus_for_plain_jobs or bool(demand.size[0])):
                     break
             self._expect(demand, -demand.count)
             del self._served_by[demand]
+
+    def _awaits_proof(self, demand: Demand) -> bool:
+        """A proof takes one boot, which is no reason to buy dearer machines. A failed trial is."""
+        if not self._budget.proving:
+            return False
+        options = [
+            (price, not choice.open)
+            for price, choice in self._matching(demand)
+            if self._is_open(choice) or self._blocks[choice].cause is Cause.UNPROVED
+        ]
+        return bool(options) and min(options)[1]
 
     def _expect(self, demand: Demand, jobs: int) -> None:
         for group in self._served_by.get(demand, ()):
@@ -167,14 +178,18 @@ class Market:
         matching = (choice.offering for zones in self._types for choice in zones if choice.key in demand.fits)
         return {each.group for each in matching if self._budget.room(each, freed_places=1)[0]}
 
-    def obstacle(self, demand: Demand) -> Block:
-        """What keeps the rest of these jobs from getting a node: that which stops their best machine."""
-        matching = [
+    def _matching(self, demand: Demand) -> list[tuple[float, Choice]]:
+        """Every offering that such jobs match, open or not, after its price for one of them."""
+        return [
             (choice.price / max(1, copies(choice.size, size_of(takes))), choice)
             for zones in self._types
             for choice in zones
             if (takes := demand.fits.get(choice.key))
         ]
+
+    def obstacle(self, demand: Demand) -> Block:
+        """What keeps the rest of these jobs from getting a node: that which stops their best machine."""
+        matching = self._matching(demand)
         if matching and not self._is_open(best := min(matching, key=itemgetter(0))[1]):
             return self._blocks[best]
         if demand.barred:

@@ -97,7 +97,7 @@ def _rooms(fleet: Fleet) -> Iterator[_Room]:
         elif member.record.phase is Phase.BUSY:
             if node.free.cpus > 0:
                 yield _Room(node.kind, node.free, member)
-        elif member.outdated:
+        elif member.retiring:
             continue
         elif node.state is NodeState.DRAINING:
             # It advertises no room, and has all of it once it is reopened.

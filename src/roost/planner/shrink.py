@@ -55,25 +55,30 @@ def spare(
     if not empty:
         return
     staying = Counter(m.record.group for m in fleet.members if m.alive and not m.overdue)
+    # A node on trial may yet fail, so none that works makes way for it under `size.min`.
+    on_trial = Counter(m.record.group for m in fleet.members if m.on_trial)
     # Those that are already on their way out are not to be made up for a second time.
     going = [m.record for m in fleet.members if not m.alive or m.overdue]
     less_cpus, less_cost = sum(r.cpus for r in going), sum(r.cost_per_hour for r in going)
     places_needed = cramped - Counter(record.group for record in going)
-    empty.sort(key=lambda m: (not m.outdated, m.wanted, -m.record.cost_per_hour, m.record.since))
+    empty.sort(
+        key=lambda m: (not m.retiring, not m.outdated, m.wanted, -m.record.cost_per_hour, m.record.since)
+    )
     for member in empty:
         group = member.record.group
         if member.untouchable or budget.paused(group):
             continue
         fewest, most = budget.bounds(group)
-        if member.outdated:
-            reason = "it is empty, and its configuration is outdated"
+        fewest += on_trial[group]
+        if member.retiring:
+            reason = f"it is empty, and {member.retiring}"
         elif staying[group] > most:
             reason = f"it is empty, and {group} may have only {counted(most, 'node')}"
         elif limit := budget.pool_limit_passed(member.record, less_cpus, less_cost):
             reason = f"it is empty, and the pool is over {limit}"
-        elif member.wanted:
+        elif member.wanted or member.on_trial:
             continue
-        elif places_needed[group] > 0:
+        elif places_needed[group] > 0 and not member.outdated:
             reason = "it is empty, and its place is needed for a machine that suits the waiting jobs"
         elif staying[group] <= fewest or not _idle_too_long(member, pool.groups[group].idle_timeout, timers):
             continue
@@ -82,6 +87,7 @@ def spare(
                 f"it has been idle for {format_span(timedelta(seconds=timers.now - member.record.since))}"
             )
         staying[group] -= 1
+        on_trial[group] -= member.on_trial
         places_needed[group] -= 1
         less_cpus, less_cost = less_cpus + member.record.cpus, less_cost + member.record.cost_per_hour
         yield _removal(member, Proof.DRAIN, reason)

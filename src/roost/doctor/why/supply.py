@@ -35,6 +35,7 @@ _REMEDIES = {
     Cause.PROVIDER: (CANNOT_GROW, "`roost doctor` checks the provider."),
     Cause.NOT_JOINING: (CANNOT_GROW, "`roost why NODE` on one of the new nodes says why."),
     Cause.UNCLAIMED: (CANNOT_GROW, "`roost why NODE` on one of the idle nodes says why."),
+    Cause.UNPROVED: (BOOTING, "Wait; `roost status` shows that node."),
     Cause.HOLD: (CANNOT_GROW, "`roost plan` shows what the controller waits for."),
 }
 _ON_THEIR_WAY = (Phase.INTENDED, Phase.REQUESTED, Phase.BOOTING)
