@@ -116,7 +116,9 @@ def test_a_stock_out_moves_the_trial_elsewhere(late):
         situation.machine(NEW, InstanceState.FAILED, failure=Failure(FailureKind.STOCK_OUT, "none"))
     else:
         situation.memory = planner.after_refusal(situation.memory, NEW, OutOfCapacity("none"), situation.now)
-    assert situation.plan().packing_order == (NEW_ELSEWHERE,)
+    plan = situation.plan()
+    assert plan.packing_order == (NEW_ELSEWHERE,)
+    situation.forget(plan)
     situation.node(NEW_ELSEWHERE)
     assert situation.plan(after_s=180).packing_order == (NEW,) * 9
 

@@ -100,7 +100,7 @@ def test_an_older_format_is_read_as_it_is_and_migrated_by_the_first_write(path):
     assert files(path.parent) == before
     Later(path).set_override("a", PAUSE)
     assert Later(path).memory().records["a"].cpus == 32
-    with pytest.raises(StateUnavailable, match="format 2"):
+    with pytest.raises(StateUnavailable, match=f"format {len(Store.migrations) + 1}"):
         Store(path)
 
 

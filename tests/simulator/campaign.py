@@ -17,6 +17,7 @@ from roost.controller.store import Store
 from roost.controller.tick import Controller
 from roost.model.reserve import reserve
 from roost.model.resources import Resources
+from roost.model.snapshot import Supply
 from roost.model.supply import Offering
 from roost.poolfile.scaling import Limits
 from roost.simulator.batch import Habits, SimulatedBatch
@@ -115,6 +116,8 @@ class Run:
             self._tick()
             self.clock.advance(self.clock.now + TICK_S)
         self.weather.chances, self.pool = {}, agreed
+        if self.provider.on_sale[0].config in self.provider.broken:
+            self.provider.configure("mended")
         for startd in self.condor.nodes.values():
             if startd.drain_reason == "maintenance":
                 self.condor.set_drain(startd, "")
@@ -139,11 +142,17 @@ class Run:
             self.pool, self.batch, {"cloud": self.provider}, self.store, self.clock, rng=self.rng
         )
         try:
-            return controller.tick().plan
+            tick = controller.tick()
         except Crash:
             # With no file, what the store last saved stands for the disk.
             self.store = Store(self.database) if self.database else self.store
             return None
+        if isinstance(tick.snapshot.supplies["cloud"], Supply):
+            self.provider.amnesia = False
+        for each in tick.plan.removals:
+            if "outdated" in each.reason and self.provider.unproved(each.instance.group):
+                raise Violation(f"{each.instance.id} was retired for an unproved configuration")
+        return tick.plan
 
     def _disturb(self):
         weather, rng = self.weather, self.rng
@@ -153,6 +162,10 @@ class Run:
             self.condor.set_drain(rng.choice(list(self.condor.nodes.values())), "maintenance")
         if weather.strikes("lower limit", 0.2):
             self.pool = self.pool.model_copy(update={"limits": Limits(max_cpus=rng.randint(0, 8))})
+        if weather.strikes("new configuration", 0.4):
+            self.provider.configure(config := f"of {self.clock.now:g}")
+            if rng.random() < 0.5:
+                self.provider.broken.add(config)
         # A machine that neither its provider nor the database knows of cannot be counted by anyone.
         hidden = any(until > self.clock.now for until in self.provider.unlisted_until.values())
         if not hidden and weather.strikes("lost database", 0.5):
@@ -160,7 +173,7 @@ class Run:
                 self.database.write_bytes(rng.randbytes(5000))
             elif self.database:
                 self.database.unlink(missing_ok=True)
-            self.store = Store(self.database)
+            self.store, self.provider.amnesia = Store(self.database), True
 
 
 def play(seed):

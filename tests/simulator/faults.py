@@ -11,6 +11,7 @@ from roost.model.supply import Failure, FailureKind, Instance, InstanceState, Qu
 from roost.simulator.provider import SimulatedProvider
 
 QUOTA = "region/CPUS"
+JOIN_TIMEOUT_S = 180
 
 
 class Crash(BaseException):
@@ -27,7 +28,7 @@ class Weather:
     FAULTS = (
         *("crash", "lost request", "lost reply", "stale ads", "collector restart", "silent schedd"),
         *("stock-out", "late stock-out", "preemption", "no join", "slow listing", "lost database"),
-        *("twin ad", "drain by hand", "lower limit"),
+        *("twin ad", "drain by hand", "lower limit", "new configuration"),
     )
 
     def __init__(self, rng: random.Random):
@@ -116,10 +117,26 @@ class FaultyProvider(SimulatedProvider):
     def __init__(self, *arguments):
         super().__init__(*arguments)
         self.unlisted_until = {}
+        self.broken = set()
+        """Configurations whose nodes never join."""
+        self.proved = set()
+        """Groups with a configuration on which a node has joined, or which passes for their first."""
+        self.amnesia = True
+        """The controller may have no record of an earlier configuration."""
+
+    def configure(self, config):
+        self.on_sale = [replace(each, config=config) for each in self.on_sale]
+
+    def unproved(self, group):
+        return (group, self.on_sale[0].config) not in self.proved
 
     def instances(self):
         listed = self.weather.call(ProviderUnavailable, super().instances, writes=False)
-        return [each for each in listed if self.unlisted_until.get(each.id, 0) <= self._clock.now]
+        listed = [each for each in listed if self.unlisted_until.get(each.id, 0) <= self._clock.now]
+        for sold in self.on_sale if self.amnesia else ():
+            if all(each.config == sold.config for each in listed if each.group == sold.group):
+                self.proved.add((sold.group, sold.config))
+        return listed
 
     def quotas(self):
         return [Quota(*QUOTA.split("/"), self.quota_cpus, self.cpus)]
@@ -149,6 +166,17 @@ class FaultyProvider(SimulatedProvider):
             self.unlisted_until |= dict.fromkeys(new, self._clock.now + 25)
         if new:
             self._check_limits(offering.group)
+            self._check_trial(offering)
+
+    def _check_trial(self, offering):
+        hopeful = [
+            m.id
+            for m in self.machines.values()
+            if (m.group, m.config, m.state) == (offering.group, offering.config, InstanceState.RUNNING)
+            if self._clock.now < m.created + JOIN_TIMEOUT_S
+        ]
+        if len(hopeful) > 1 and self.unproved(offering.group):
+            raise Violation(f"{hopeful} were bought with an unproved configuration")
 
     def _check_limits(self, group):
         limits = self.pool.limits
@@ -166,5 +194,8 @@ class FaultyProvider(SimulatedProvider):
         self.weather.call(ProviderUnavailable, super().delete, instances)
 
     def boot(self, node_id):
-        if not self.weather.strikes("no join", 2):
+        machine = self.machines.get(node_id)
+        if machine and machine.config not in self.broken and not self.weather.strikes("no join", 2):
             super().boot(node_id)
+            if machine.state is InstanceState.RUNNING:
+                self.proved.add((machine.group, machine.config))

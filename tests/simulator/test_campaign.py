@@ -1,4 +1,6 @@
 from collections import Counter
+from dataclasses import replace
+from functools import partial
 
 import pytest
 
@@ -26,6 +28,23 @@ def trust_stale_ads(run):
 
 def forget_to_delete(run):
     run.provider.delete = lambda instances: None
+
+
+def test_the_campaign_catches_a_planner_that_trusts_every_configuration():
+    with pytest.raises(Violation, match="unproved configuration"):
+        for seed in range(20):
+            run = Run(seed)
+            run.provider.instances = partial(call_every_machine_current, run.provider, run.provider.instances)
+            run.store.memory = partial(forget_proofs, run.store.memory)
+            run.play()
+
+
+def call_every_machine_current(provider, instances):
+    return [replace(each, config=provider.on_sale[0].config) for each in instances()]
+
+
+def forget_proofs(memory):
+    return replace(memory(), proved={})
 
 
 @pytest.mark.parametrize("sabotage", [trust_stale_ads, forget_to_delete])

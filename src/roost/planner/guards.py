@@ -139,9 +139,9 @@ class Guards:
     def _judge_joins(self, unjoined: Sequence[tuple[Member, float]]) -> None:
         """Each comes with the time of its failure, since one that cannot be removed yet is seen again."""
         newest: dict[str, float] = {}
-        """When the youngest node that has joined was launched, by group and by offering."""
+        """When the youngest current node that has joined was launched, by group and by offering."""
         for member in self._fleet.members:
-            if member.node:
+            if member.node and not member.outdated:
                 for key in (member.record.group, member.record.offering):
                     newest[key] = max(newest.get(key, -math.inf), member.record.launched)
         for key, rest in list(self.rests.items()):
