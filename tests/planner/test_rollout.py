@@ -123,6 +123,12 @@ def test_a_stock_out_moves_the_trial_elsewhere(late):
     assert situation.plan(after_s=180).packing_order == (NEW,) * 9
 
 
+def test_a_mended_file_does_not_wait_for_the_node_that_never_joined():
+    situation = changed(jobs(1))
+    situation.machine(replace(LARGE, config="broken"))
+    assert situation.plan().packing_order == (NEW,)
+
+
 def test_undoing_the_change_needs_no_proof():
     situation = changed(jobs(160))
     situation.plan()

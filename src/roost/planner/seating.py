@@ -92,7 +92,9 @@ def _rooms(fleet: Fleet) -> Iterator[_Room]:
         if not member.alive or member.untouchable:
             continue
         if node is None:
-            if member.record.phase in UNBORN and member.offering and not member.overdue:
+            # An outdated one may be the failed trial of a file that has since been mended.
+            expected = member.record.phase in UNBORN and not member.overdue and not member.outdated
+            if expected and member.offering:
                 booting.append(_Room(member.record.offering, member.offering.resources, member))
         elif member.record.phase is Phase.BUSY:
             if node.free.cpus > 0:
