@@ -153,16 +153,15 @@ def test_one_pasted_line_joins_a_host_with_no_domain_until_its_token_is_revoked(
 def test_listed_hosts_get_a_new_token_when_theirs_is_revoked(pool):
     tokens = json.loads(pool.site.roost("token", "--list", "--json").stdout)["tokens"]
     (theirs,) = (token["id"] for token in tokens if token["issued_for"] == "up")
-    secrets = pool.site.directory / ".roost/secrets/member-workers.token"
-    before = secrets.read_text()
+    before = pool.listed.read("/etc/condor/tokens.d/roost")
 
     assert (
         "write /etc/condor/tokens.d/roost" in pool.site.roost("token", "--revoke", theirs, "--dry-run").stdout
     )
-    assert secrets.read_text() == before
+    assert pool.listed.read("/etc/condor/tokens.d/roost") == before
     pool.site.roost("token", "--revoke", theirs, "--yes")
 
-    assert pool.listed.read("/etc/condor/tokens.d/roost") == secrets.read_text() != before
+    assert pool.listed.read("/etc/condor/tokens.d/roost") != before
     assert pool.listed.name in machines(pool.ap)
 
 

@@ -11,7 +11,7 @@ from roost.cli.context import Context
 from roost.cli.engine import ensure
 from roost.cli.output import err
 from roost.controller import supervisor
-from roost.deploy import existing, gateway, local, priorities, sleepers, upgrade
+from roost.deploy import existing, gateway, local, priorities, recovery, sleepers, upgrade
 from roost.engine import master
 from roost.errors import RoostError
 from roost.providers.local_node import all_nodes
@@ -28,6 +28,8 @@ def applies(context: Context) -> bool:
 def changes(context: Context, *, controller: bool) -> list[str]:
     found = engine.find(context.pool.htcondor.series)
     steps = [] if found else ["fetch HTCondor"]
+    if lost := recovery.look(context.pool, context.state).summary:
+        steps.append(f"recover {lost}")
     steps += local.changes(context.pool, context.state, found) if context.pool.local else []
     if found and context.pool.local:
         outdated = upgrade.pending(context.pool, context.state, found)
@@ -43,6 +45,9 @@ def up(context: Context, *, controller: bool, allow_undersized: bool) -> None:
         sizing.refuse_undersized(pool, dict.fromkeys(pool.groups, psutil.virtual_memory().total // 2**20))
     found = ensure(pool.htcondor.series)
     state.create()
+    if (lost := recovery.look(pool, state)).summary:
+        lost.restore(pool, state)
+        err.print(f"Recovered {lost.summary} from a manager")
     with state.lock("converge"):
         had_controller = supervisor.running(state.root)
         # Workers that outlived their head may still run jobs, and are not this command's to stop.

@@ -13,14 +13,14 @@ from roost.cli.forwarding import forward
 from roost.cli.host_output import Failures, failures_in, raise_for, show_plans, show_results, some_of
 from roost.cli.output import confirm, err, out, print_findings
 from roost.controller import supervisor
-from roost.deploy import existing, priorities
+from roost.deploy import existing, priorities, recovery
 from roost.deploy.cloud import Cloud
 from roost.deploy.hosts import controller as on_host
-from roost.deploy.hosts import ssh
+from roost.deploy.hosts import retirement, ssh
 from roost.deploy.hosts.credentials import Register
 from roost.deploy.hosts.fleet import Fleet
 from roost.deploy.hosts.kit import Kit
-from roost.deploy.hosts.report import HostUnreachable, Report
+from roost.deploy.hosts.report import Report
 from roost.deploy.hosts.ssh import Target
 from roost.errors import RoostError, UsageError
 from roost.model.finding import Severity
@@ -28,7 +28,7 @@ from roost.poolfile.fields import nearest
 from roost.render import sizing
 from roost.state import projects
 
-__all__ = ["converging", "down", "forward", "group_named", "kit", "kit_with_key", "targets", "up"]
+__all__ = ["converging", "down", "forward", "group_named", "kit", "kit_with_key", "recover", "targets", "up"]
 
 _AGAIN = "Mend these, and run `roost {}` again."
 _BUSY = "jobs are running"
@@ -38,11 +38,13 @@ def up(
     context: Context, *, dry_run: bool, yes: bool, controller: bool, replace: bool, allow_undersized: bool
 ) -> None:
     pool = context.pool
+    if recover(context, dry_run=dry_run, compare=True, replace=replace) and dry_run:
+        return
     cloud_changes = _preflight(context, allow_undersized)
     fleet = Fleet(kit(context, controller=controller), targets(context), replace=replace)
     # A VM that is about to be made or started has nothing to compare with yet.
     plans = fleet.plan(ssh.listed(pool) if cloud_changes else fleet.targets)
-    removals = fleet.plan_removal(fleet.retired(), force=False)
+    removals = retirement.plan(fleet)
     for change in cloud_changes:
         out.print(change)
     show_plans(plans)
@@ -64,11 +66,13 @@ def up(
         machines = _cloud(context).up() if cloud_changes else []
         fleet = Fleet(ready, targets(context), replace=replace)
         plans |= fleet.plan(machines, patient=True)
-        failures = show_results(fleet.apply(plans)) | _retire(fleet, removals)
+        failures = show_results(retirement.reopen(fleet)) | show_results(fleet.apply(plans))
+        failures |= show_results(retirement.retire(fleet))
         if pool.htcondor.collectors:
             _supervise_here(context, controller)
         else:
             ready.write_client_config()
+            recovery.deposit(pool, context.state, fleet.targets)
             failures |= _exercise(fleet)
     raise_for(failures, _AGAIN.format("up"))
     err.print(f"Pool {pool.name} is up{'' if changing else '; nothing to change'}.")
@@ -118,11 +122,22 @@ def kit(context: Context, *, controller: bool = True) -> Kit:
 
 def kit_with_key(context: Context, *, controller: bool = True) -> Kit:
     """Settles the pool's id and signing key, unless they are there."""
+    recover(context)
     context.state.create()
     made = dataclasses.replace(kit(context, controller=controller), issuing=True)
     if not context.pool.htcondor.collectors:
         made.issuer.create_key()
     return made
+
+
+def recover(context: Context, *, dry_run: bool = False, compare: bool = False, replace: bool = False) -> bool:
+    """Whether the state directory lacked something that the managers have."""
+    found = recovery.look(context.pool, context.state, targets(context), compare=compare, replace=replace)
+    if not dry_run:
+        found.restore(context.pool, context.state)
+    if found.summary:
+        err.print(f"{'Would first recover' if dry_run else 'Recovered'} {found.summary} from the managers.")
+    return bool(found.summary)
 
 
 def group_named(context: Context, name: str) -> str:
@@ -165,17 +180,6 @@ def _refuse_undersized(context: Context, plans: Mapping[Target, Report]) -> None
         if host_mib is not None:
             memory_mib[target.group] = min(host_mib, memory_mib.get(target.group, host_mib))
     sizing.refuse_undersized(context.pool, memory_mib, cpus)
-
-
-def _retire(fleet: Fleet, removals: Mapping[Target, Report]) -> Failures:
-    # A host is often taken out of the file because it has died, and then it must not fail every `up`.
-    gone = [target for target, plan in removals.items() if isinstance(plan.error, HostUnreachable)]
-    for target in gone:
-        err.print(
-            f"{target.name}: unreachable, and forgotten. Should it return, run `roost-host remove` on it."
-        )
-    fleet.forget(gone)
-    return show_results(fleet.remove([target for target in removals if target not in gone], force=False))
 
 
 def _exercise(fleet: Fleet) -> Failures:

@@ -64,6 +64,8 @@ def command(
     if group is not None:
         _issue(context, remote.group_named(context, group), _span(lifetime), format, as_json, dry_run)
     elif revoke is not None:
+        if remote.recover(context, dry_run=dry_run, compare=True) and dry_run:
+            return
         _revoke(context, Register.read(context.state).find(revoke), dry_run, yes)
     else:
         _list(Register.read(context.state), as_json)
@@ -109,7 +111,7 @@ def _issue(
 def _describe(token: Issued) -> dict[str, str | None]:
     expired = token.expires is not None and token.expires < datetime.now(UTC)
     state = "revoked" if token.revoked else "expired" if expired else "valid"
-    return {**token.model_dump(mode="json", exclude={"revoked"}), "state": state}
+    return {**token.model_dump(mode="json", exclude={"revoked", "rendered"}), "state": state}
 
 
 def _list(register: Register, as_json: bool) -> None:
@@ -117,7 +119,13 @@ def _list(register: Register, as_json: bool) -> None:
         emit_json({"tokens": [_describe(token) for token in register.tokens]})
         return
     rows = [
-        (t.id[:SHORT_ID], t.group, t.issued_for, t.issued.date(), t.expires.date() if t.expires else "never")
+        (
+            t.id[:SHORT_ID],
+            t.group,
+            t.host or t.issued_for,
+            t.issued.date(),
+            t.expires.date() if t.expires else "never",
+        )
         for t in register.tokens
     ]
     states = [_describe(token)["state"] for token in register.tokens]
@@ -136,7 +144,7 @@ def _revoke(context: Context, token: Issued, dry_run: bool, yes: bool) -> None:
         if target.name in fleet.roster.hosts
         and (
             holds_key(context.pool.groups[target.group])
-            or (token.issued_for, token.group) == ("up", target.group)
+            or ((token.issued_for, token.group) == ("up", target.group) and token.host in (None, target.name))
         )
     ]
     plans = fleet.plan(affected)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from roost.poolfile import Group, Pool
+from roost.render import admission, security
 from roost.render.knob import Knob, append, literal
 
 _DAEMONS = {"manager": "COLLECTOR NEGOTIATOR", "submit": "SCHEDD", "execute": "STARTD"}
@@ -48,6 +49,14 @@ def knobs(pool: Pool, group: Group, collectors: Sequence[str]) -> Iterator[Knob]
             False,
             "Cycles are frequent already, and a schedd and negotiator that call each other stall for 20 s.",
         )
+
+
+def guards(pool: Pool, group: Group, pool_id: str) -> Iterator[Knob]:
+    """What keeps the holder of a worker's token from being more than a worker of its group."""
+    if set(group.roles) != {"execute"}:
+        yield from security.no_signing()
+    if "manager" in group.roles:
+        yield from admission.knobs(pool, pool_id)
 
 
 def membership(pool_id: str, group: str) -> Iterator[Knob]:

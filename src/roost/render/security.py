@@ -21,6 +21,17 @@ def worker_identity(group: str, domain: str) -> str:
     return f"{group}@workers.{domain}"
 
 
+def no_signing() -> Iterator[Knob]:
+    """For nodes that hold the key. SEC_ENABLE_TOKEN_FETCH would not do: 23.9 lacks it."""
+    yield Knob(
+        "SEC_TOKEN_ISSUER_KEY",
+        "no-such-key",
+        "Daemons sign no tokens: a copy that a worker fetched or requested would outlive its revocation.",
+    )
+    yield Knob("SEC_TOKEN_FETCH_ALLOWED_SIGNING_KEYS", "no-such-key")
+    yield Knob("TOOL.SEC_TOKEN_ISSUER_KEY", "POOL", "Whoever can read the key can still sign with it.")
+
+
 def knobs(pool: Pool) -> Iterator[Knob]:
     domain = pool.domain
     daemons, admin, workers = daemon_identity(domain), admin_identity(domain), worker_identity("*", domain)

@@ -23,6 +23,7 @@ def settings(pool: Pool, group_name: str, wiring: Wiring, particular: Iterable[K
     yield from roles.knobs(pool, group, wiring.collectors)
     yield from roles.membership(wiring.pool_id, group_name)
     yield from security.knobs(pool)
+    yield from roles.guards(pool, group, wiring.pool_id)
     yield from site.knobs(pool, group)
     if "execute" in group.roles:
         yield from execute.knobs(group)

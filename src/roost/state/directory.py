@@ -123,6 +123,8 @@ class StateDir:
                     write_file(
                         self._identity_file, json.dumps(identity | ({"name": self.name} if self.name else {}))
                     )
+                # Also in a directory that was put together by hand, from a manager's files.
+                if not (self.root / ".gitignore").exists():
                     write_file(self.root / ".gitignore", "*\n")
         except OSError as error:
             raise unwritable(self.root, error) from None

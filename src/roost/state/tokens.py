@@ -5,6 +5,7 @@ Tokens are signed here and not by `condor_token_create`, so that an admin's mach
 
 import itertools
 import secrets
+import shlex
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,6 +22,9 @@ from roost.state.directory import StateDir, write_file
 
 KEY_NAME = "POOL"
 WORKER_LIFETIME = timedelta(days=90)
+_KEY_MADE = "key-made"
+# The rest are for state directories from before there was that mark.
+_SIGNS_OF_A_KEY = (_KEY_MADE, "tokens.json", "secrets/daemon.token", "secrets/admin", "secrets/controller")
 
 
 def _scramble(data: bytes) -> bytes:
@@ -36,6 +40,10 @@ def signing_secret(key_file: bytes, key_name: str = KEY_NAME) -> bytes:
     return HKDF(SHA256(), 32, salt=b"htcondor", info=b"master jwt").derive(password)
 
 
+def _is_key(path: Path) -> bool:
+    return path.is_file() and path.stat().st_size > 0
+
+
 @dataclass(frozen=True)
 class Issuer:
     state: StateDir
@@ -45,21 +53,56 @@ class Issuer:
     def key_file(self) -> Path:
         return self.state.secrets / KEY_NAME
 
-    def create_key(self) -> None:
-        """Make the key, unless there is one."""
-        with self.state.lock("create"):
-            if not self.key_file.exists():
-                write_file(self.key_file, _scramble(secrets.token_hex(32).encode()))
+    @property
+    def has_key(self) -> bool:
+        return _is_key(self.key_file)
 
-    def issue(self, identity: str, rights: Sequence[str] = (), lifetime: timedelta | None = None) -> str:
-        """A token for `user@domain`. With no `rights`, it has all that the identity is allowed."""
-        now = int(time.time())
+    @property
+    def key_is_lost(self) -> bool:
+        return not self.has_key and any((self.state.root / sign).exists() for sign in _SIGNS_OF_A_KEY)
+
+    def local_copy(self) -> Path | None:
+        """The key as a manager or submit node on this machine holds it."""
+        return next(filter(_is_key, sorted(self.state.nodes.glob(f"*/keys/{KEY_NAME}"))), None)
+
+    def create_key(self) -> None:
+        """Make the pool's first key. Never a second, which would lock out every node and user."""
+        with self.state.lock("create"):
+            if not self.has_key:
+                if self.key_is_lost or self.local_copy():
+                    raise self.lost_key()
+                write_file(self.key_file, _scramble(secrets.token_hex(32).encode()))
+            write_file(self.state.root / _KEY_MADE, "")
+
+    def lost_key(self, detail: str = "") -> StateUnavailable:
+        return StateUnavailable(
+            f"the pool's signing key {self.key_file} is lost{detail}",
+            f"Copy it from a backup, or from /etc/condor/passwords.d/{KEY_NAME} on a manager. If no copy "
+            "is left, make a new one, after which every node and user needs a new token: "
+            f"(umask 077; mkdir -p {shlex.quote(str(self.state.secrets))}; "
+            f"openssl rand -hex 32 > {shlex.quote(str(self.key_file))})",
+        )
+
+    def issue(
+        self,
+        identity: str,
+        rights: Sequence[str] = (),
+        lifetime: timedelta | None = None,
+        *,
+        token_id: str | None = None,
+        at: float | None = None,
+    ) -> str:
+        """A token for `user@domain`. With no `rights`, it has all that the identity is allowed.
+
+        The same `token_id` and time give the same token again.
+        """
+        now = int(time.time() if at is None else at)
         claims: dict[str, str | int] = {
             "iss": self.domain,
             "sub": identity,
             # HTCondor refuses a token from its future, and clocks differ.
             "iat": now - 300,
-            "jti": secrets.token_hex(16),
+            "jti": token_id or secrets.token_hex(16),
         }
         if rights:
             claims["scope"] = " ".join(f"condor:/{right}" for right in rights)
@@ -93,7 +136,10 @@ class Issuer:
 
     def _secret(self) -> bytes:
         try:
-            return signing_secret(self.key_file.read_bytes())
+            key = self.key_file.read_bytes()
         except OSError as error:
             problem = f"cannot read the pool's signing key {self.key_file}: {error.strerror}"
             raise StateUnavailable(problem, "Run `roost up`, as the user who made the pool.") from None
+        if not key:
+            raise StateUnavailable(f"the pool's signing key {self.key_file} is empty", "Run `roost up`.")
+        return signing_secret(key)

@@ -1,7 +1,8 @@
 """The tokens that hosts hold: issuing them, knowing which are out, and revoking them."""
 
 import re
-from collections.abc import Collection, Iterator
+import secrets
+from collections.abc import Collection, Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, Literal
@@ -28,6 +29,10 @@ class Issued(BaseModel):
     issued: datetime
     expires: datetime | None = None
     revoked: bool = False
+    host: str | None = None
+    """The one host that it was made for. Such a token is not stored, but signed again from this entry."""
+    rendered: bool = False
+    """Whether `roost render` handed it to another tool, and so to machines that roost does not know."""
 
 
 class Register(Record):
@@ -42,6 +47,11 @@ class Register(Record):
     @property
     def revoked(self) -> frozenset[str]:
         return frozenset(token.id for token in self.tokens if token.revoked)
+
+    def of_hosts(self) -> dict[tuple[str, str], Issued]:
+        """The newest token of each host that is not revoked, by group and host."""
+        ordered = sorted(self.tokens, key=lambda token: token.issued)
+        return {(token.group, token.host): token for token in ordered if token.host and not token.revoked}
 
     def find(self, prefix: str) -> Issued:
         prefix = prefix.strip().lower()
@@ -59,11 +69,35 @@ def revocation(ids: Collection[str]) -> Iterator[Knob]:
         yield Knob("SEC_TOKEN_REVOCATION_EXPR", expression, "Tokens that `roost token --revoke` withdrew.")
 
 
-def revoke(state: StateDir, token_id: str) -> None:
+def revoke(state: StateDir, *token_ids: str) -> None:
     with state.lock("tokens"):
         record = Register.read(state)
-        record.find(token_id).revoked = True
+        for token_id in token_ids:
+            record.find(token_id).revoked = True
         record.write(state)
+
+
+def merge(state: StateDir, entries: Iterable[Issued]) -> None:
+    """Add to the register. What was revoked stays revoked."""
+    with state.lock("tokens"):
+        record = Register.read(state)
+        known = {token.id: token for token in record.tokens}
+        for entry in entries:
+            kept = known.setdefault(entry.id, entry)
+            kept.revoked |= entry.revoked
+            kept.rendered |= entry.rendered
+        record.tokens = list(known.values())
+        record.write(state)
+
+
+def for_host(group: str, host: str) -> Issued:
+    now = datetime.now(UTC).replace(microsecond=0)
+    return Issued(id=secrets.token_hex(16), group=group, issued_for="up", issued=now, host=host)
+
+
+def host_token(issuer: Issuer, entry: Issued) -> str:
+    identity = worker_identity(entry.group, issuer.domain)
+    return issuer.issue(identity, WORKER_RIGHTS, token_id=entry.id, at=entry.issued.timestamp())
 
 
 def join_token(issuer: Issuer, group: str, wiring: Wiring, lifetime: timedelta) -> tuple[str, Issued]:
@@ -104,7 +138,9 @@ def _claims(token: str) -> dict[str, Any]:
     return jwt.decode(token, options={"verify_signature": False})
 
 
-def register(state: StateDir, token: str, group: str, issued_for: Literal["join", "up"]) -> Issued:
+def register(
+    state: StateDir, token: str, group: str, issued_for: Literal["join", "up"], *, rendered: bool = False
+) -> Issued:
     claims = _claims(token)
     entry = Issued(
         id=claims["jti"],
@@ -112,10 +148,7 @@ def register(state: StateDir, token: str, group: str, issued_for: Literal["join"
         issued_for=issued_for,
         issued=datetime.now(UTC).replace(microsecond=0),
         expires=claims.get("exp"),
+        rendered=rendered,
     )
-    with state.lock("tokens"):
-        record = Register.read(state)
-        if all(known.id != entry.id for known in record.tokens):
-            record.tokens.append(entry)
-            record.write(state)
+    merge(state, [entry])
     return entry

@@ -1,5 +1,6 @@
 """For each group, the whole bundle and the secrets that go with it."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -53,18 +54,20 @@ class Kit:
 
     def differs_by_host(self, group: str) -> bool:
         """Whether each of the group's hosts has secrets of its own."""
-        return "gateway" in self.pool.groups[group].roles
+        table = self.pool.groups[group]
+        return "gateway" in table.roles or not (holds_key(table) or self.pool.htcondor.collectors)
 
     def secrets(self, group_name: str, host: str) -> dict[str, bytes]:
-        """Before the pool has a key there is none."""
+        """Before the pool has a key there is none. With no `host`, those that the group shares."""
         issuer, domain = self.issuer, self.pool.domain
         if self.pool.htcondor.collectors:
             given = self.pool.htcondor.worker_token_file
             return {TOKEN.name: _line(existing.read_token(given, "worker_token_file"))} if given else {}
-        if not issuer.key_file.exists():
+        if not issuer.has_key:
             return {}
         if not holds_key(self.pool.groups[group_name]):
-            return {TOKEN.name: _line(self._member_token(group_name))}
+            token = self._host_token(group_name, host) if host else self._member_token(group_name)
+            return {TOKEN.name: _line(token)}
         available = {
             TOKEN.name: _line(self._kept(self.state.secrets / "daemon.token", daemon_identity(domain))),
             SIGNING_KEY.name: issuer.key_file.read_bytes(),
@@ -76,11 +79,14 @@ class Kit:
 
     def export_secrets(self, group_name: str) -> Path:
         """The directory, in the state directory, that `roost-host --secrets` and Salt's pillar read."""
-        directory = self.state.secrets / "groups" / group_name
-        for host in self.pool.groups[group_name].hosts if self.differs_by_host(group_name) else [""]:
+        directory, group = self.exported(group_name), self.pool.groups[group_name]
+        for host in group.hosts if "gateway" in group.roles else [""]:
             for name, content in self.secrets(group_name, host).items():
                 write_file(directory / host / name, content)
         return directory
+
+    def exported(self, group: str) -> Path:
+        return self.state.secrets / "groups" / group
 
     def write_client_config(self) -> None:
         """Lets roost on this machine talk to the pool directly, where no controller is there to ask."""
@@ -91,8 +97,27 @@ class Kit:
     def _admin_token(self) -> str:
         return self._kept(controller.token_directory(self.state) / "token", admin_identity(self.pool.domain))
 
+    @functools.cached_property
+    def _of_hosts(self) -> dict[tuple[str, str], credentials.Issued]:
+        found = credentials.Register.read(self.state).of_hosts()
+        return {key: entry for key, entry in found.items() if entry.id not in self.revoked}
+
+    def _host_token(self, group: str, host: str) -> str:
+        """It lasts until it is revoked, as nothing may be there to renew it."""
+        if (group, host) not in self._of_hosts:
+            if not self.issuing:
+                return _UNISSUED
+            # For the whole group at once, so that the register is written once.
+            hosts = dict.fromkeys([*self.pool.groups[group].hosts, host])
+            new = {
+                (group, h): credentials.for_host(group, h) for h in hosts if (group, h) not in self._of_hosts
+            }
+            credentials.merge(self.state, new.values())
+            self._of_hosts.update(new)
+        return credentials.host_token(self.issuer, self._of_hosts[group, host])
+
     def _member_token(self, group: str) -> str:
-        """For a group's listed hosts. It lasts until it is revoked, as nothing may be there to renew it."""
+        """For the hosts that another tool configures. It too lasts until it is revoked."""
         path = self.state.secrets / f"member-{group}.token"
         identity = worker_identity(group, self.pool.domain)
         token = self._kept(path, identity, WORKER_RIGHTS)
@@ -102,7 +127,7 @@ class Kit:
             path.unlink()
             token = self._kept(path, identity, WORKER_RIGHTS)
         if self.issuing:
-            credentials.register(self.state, token, group, "up")
+            credentials.register(self.state, token, group, "up", rendered=True)
         return token
 
     def _kept(self, path: Path, identity: str, rights: Sequence[str] = ()) -> str:

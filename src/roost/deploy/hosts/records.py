@@ -38,6 +38,8 @@ class Visited(BaseModel):
     """Whether the collector has listed it since it last changed."""
     probed: bool = False
     controller: bool = False
+    leaving: bool = False
+    """Whether it was drained because it left the pool file."""
 
 
 class Roster(Record):
