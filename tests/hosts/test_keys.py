@@ -29,7 +29,8 @@ def pool(module_network, tmp_path_factory):
     site.up()
 
     def up_with(*workers):
-        site.write(base + group("workers", "execute", *workers))
+        name = "renamed" if "renamed" in site.text else "workers"
+        site.write(base + group(name, "execute", *workers))
         return site.up().stderr
 
     state = StateDir(site.directory / ".roost")
@@ -105,6 +106,17 @@ def test_a_lost_key_and_the_revocations_come_back_from_the_manager(pool):
         pool.state
     ).revoked
     assert is_refused(pool.off)
+
+
+def test_a_host_that_moves_to_another_group_is_heard_under_it(pool):
+    old = credentials.id_of(pool.busy.read(TOKEN).strip())
+    pool.site.write(pool.site.text.replace("groups.workers", "groups.renamed"))
+
+    assert "restart HTCondor" in pool.site.up().stdout
+
+    query = "condor_status -af RoostGroup"
+    wait_for(lambda: pool.head.run(query, check=False).stdout == "renamed\n", "the new group")
+    assert tokens(pool)[old] == "revoked"
 
 
 def test_a_busy_host_drains_can_be_put_back_and_leaves_when_it_is_empty(pool):

@@ -133,8 +133,16 @@ drop_stale_files() {
     done
 }
 
+# Daemons keep the sessions that the old group's token opened, and the collector would refuse their ads.
+note_change_of_group() {
+    case $(records group "$RECORDS") in '' | "$(records group)") return 0 ;; esac
+    moved=yes
+    [ -n "$dry_run" ] || remember started-with ''
+}
+
 # Kept for what happens without the bundle: a restart that waits for jobs, and removal.
 keep_manifest() {
+    note_change_of_group
     if ! same "$bundle/manifest" "$RECORDS/manifest" && change "write $RECORDS/manifest"; then
         place "$bundle/manifest" "$RECORDS/manifest" 600 root
     fi

@@ -88,7 +88,7 @@ converge_condor() {
     elif restart_is_waiting; then
         say "waiting: HTCondor restarts when its $(running_jobs) running job(s) have ended"
         apply_revocations
-    elif ! condor_is_current || [ "$(restart_fingerprint)" != "$(recalled started-with)" ]; then
+    elif ! condor_is_current || [ -n "$moved" ] || [ "$(restart_fingerprint)" != "$(recalled started-with)" ]; then
         if change "restart HTCondor, without evicting any job"; then restart_when_empty; fi
     else
         converge_service condor.service reload
