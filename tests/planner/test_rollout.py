@@ -96,7 +96,14 @@ def test_a_failed_trial_rests_says_why_and_costs_no_more_old_nodes():
         situation.now += 1
 
 
-@pytest.mark.parametrize("ad", [{"state": NodeState.OWNER}, {"total": Resources(), "free": Resources()}])
+@pytest.mark.parametrize(
+    "ad",
+    [
+        {"state": NodeState.OWNER},
+        {"broken": "no execute directory"},
+        {"total": Resources(), "free": Resources()},
+    ],
+)
 def test_a_node_that_offers_no_cores_proves_nothing(ad):
     situation = changed(old_nodes=1, file=pool(size="{ min = 1, max = 9 }"))
     name = situation.node(NEW, **ad)
@@ -104,6 +111,7 @@ def test_a_node_that_offers_no_cores_proves_nothing(ad):
     plan = situation.plan(after_s=situation.pool.scaling.join_timeout.total_seconds())
     assert (removed(plan), plan.launches) == ([name], ())
     assert "offers no cores" in plan.holds[0]
+    assert ad.get("broken", "") in plan.holds[0]
     situation.forget(plan)
     assert not situation.plan().acts
 

@@ -22,6 +22,7 @@ ATTRIBUTES = (
         "roostpool",
         "roostgroup",
         "roostmachine",
+        "slotbrokenreason",
         "childremoteuser",
         "childenteredcurrentstate",
     ),
@@ -66,6 +67,7 @@ def node(slots: list[Ad], kind: str, pool_id: str) -> Node:
         drain_reason=first.text("drainreason"),
         drain_id=first.text("drainingrequestid"),
         slot=first.text("name"),
+        broken=first.text("slotbrokenreason") if all(s.text("slotbrokenreason") for s in slots) else "",
     )
 
 

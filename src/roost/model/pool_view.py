@@ -52,6 +52,8 @@ class Node:
     drain_id: str = ""
     slot: str = ""
     """The ad's name, by which HTCondor's tools find the node."""
+    broken: str = ""
+    """The startd's own reason, if none of its slots can run a job. It still advertises their cores."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -21,7 +21,9 @@ def _version(offering: Offering) -> str:
 
 def _works(member: Member) -> bool:
     node = member.node
-    return bool(member.alive and node and node.total.cpus > 0 and node.state is not NodeState.OWNER)
+    if not member.alive or node is None:
+        return False
+    return node.total.cpus > 0 and node.state is not NodeState.OWNER and not node.broken
 
 
 def _witnessed(members: Sequence[Member]) -> frozenset[str]:
@@ -76,7 +78,8 @@ class Rollout:
             member.on_trial = True
             if member.node and timers.passed(member.record.launched + join_s):
                 member.retiring = "it offers no cores"
-                detail = f"a new node of {offering.key} joined and offers no cores; run `roost doctor`"
+                why = f" ({member.node.broken[:200]})" if member.node.broken else ""
+                detail = f"a new node of {offering.key} joined and offers no cores{why}; run `roost doctor`"
                 self._guards.strike_offering(offering, Block(Cause.NOT_JOINING, detail))
 
     def doubts(self, offering: Offering) -> bool:
