@@ -188,6 +188,7 @@ class ModelPool:
 
     def cancel_drain(self, nodes):
         self._closed.difference_update(node.name for node in nodes)
+        return {}
 
     def stop(self, nodes):
         for node in nodes:

@@ -9,9 +9,8 @@ from roost.condor import observe
 from roost.condor.bindings import WORN_AFTER_CALLS
 from roost.errors import BatchUnavailable
 from roost.model.pool_view import NodeState
-from roost.model.protocols import SCALE_IN, Drain
+from tests.support.batch_contract import BUSY, IDLE, BatchContract, in_state
 from tests.support.pools import pool_text
-from tests.support.waiting import wait_until
 
 GPU_GROUP = """
 [groups.gpu]
@@ -21,7 +20,6 @@ size.max = 1
 knobs.START = 'TARGET.Project =?= "ml"'
 machines = [{ type = "t4", cpus = 2, memory = "4GiB", gpus = 1, gpu = { capability = 7.5 } }]
 """
-IDLE, BUSY = "workers-idle0000", "workers-busy0000"
 
 
 @pytest.fixture(scope="module", params=["25", "23"])
@@ -48,28 +46,14 @@ def batch(pool):
         yield batch
 
 
-def in_state(batch, name, state):
-    return wait_until(lambda: [n for n in batch.observe([]).nodes if (n.id, n.state) == (name, state)])[0]
+class TestCondorBatch(BatchContract):
+    @pytest.fixture
+    def drain_by_hand(self, pool):
+        def drain(node, reason):
+            pool.tool("condor_drain", "-cancel", node.slot)
+            pool.tool("condor_drain", "-reason", reason, node.slot)
 
-
-def test_node_and_schedd_each_know_which_node_has_a_job(batch):
-    busy, idle = in_state(batch, BUSY, NodeState.BUSY), in_state(batch, IDLE, NodeState.IDLE)
-    assert set(batch.occupied([IDLE, BUSY, "workers-nosuch00"])) == {BUSY}
-    assert batch.drain_if_empty([busy, idle]) == {BUSY: Drain.BUSY, IDLE: Drain.ACCEPTED}
-    drained = in_state(batch, IDLE, NodeState.DRAINING)
-    assert (drained.drain_reason, batch.drain_if_empty([drained])) == (SCALE_IN, {IDLE: Drain.ACCEPTED})
-    batch.cancel_drain([drained])
-    assert in_state(batch, IDLE, NodeState.IDLE).free.cpus == 2
-
-
-def test_a_stale_ad_does_not_cancel_a_persons_drain(pool, batch):
-    batch.drain_if_empty([in_state(batch, IDLE, NodeState.IDLE)])
-    stale = in_state(batch, IDLE, NodeState.DRAINING)
-    pool.tool("condor_drain", "-cancel", stale.slot)
-    pool.tool("condor_drain", "-reason", "new disk", stale.slot)
-    batch.cancel_drain([stale])
-    assert "already in progress" in pool.tool("condor_drain", stale.slot, check=False).stderr
-    pool.tool("condor_drain", "-cancel", stale.slot)
+        return drain
 
 
 @pytest.mark.parametrize(

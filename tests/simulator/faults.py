@@ -91,7 +91,7 @@ class FaultyBatch:
         self._ours(nodes)
         if any(node.drain_reason != SCALE_IN for node in nodes):
             raise Violation("a person's drain was cancelled")
-        self.weather.call(BatchUnavailable, self.real.cancel_drain, nodes)
+        return self.weather.call(BatchUnavailable, self.real.cancel_drain, nodes)
 
     def stop(self, nodes):
         for startd in self._ours(nodes):

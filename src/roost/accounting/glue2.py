@@ -10,6 +10,7 @@ from typing import NamedTuple
 from ldif import LDIFWriter
 
 from roost.condor.grid_census import Census, Kind, Load
+from roost.model.hostnames import HostIndex
 from roost.poolfile.grid import Grid
 from roost.render.gateway_identity import openssl_text
 from roost.render.gateway_routes import DEFAULT_WALL_TIME
@@ -32,7 +33,7 @@ _IDLE, _RUNNING, _HELD, _SENDING_OUTPUT, _SUSPENDED = 1, 2, 5, 6, 7
 
 class Gateway(NamedTuple):
     name: str
-    """The first label of its host's name in the pool."""
+    """Its host's name in the pool, which may lack the domain."""
     host: str
     port: int
     trouble: str
@@ -73,7 +74,8 @@ class Site:
         return f"{self._service}_{kind.cpus}cpu_{digest(repr(tuple(kind)))}"
 
     def entries(self) -> Iterator[Entry]:
-        machines, loads = self.census.machines, [self.census.jobs.get(g.name) for g in self.gateways]
+        machines, answered = self.census.machines, HostIndex(self.census.jobs)
+        loads = [self.census.jobs.get(answered.find(g.name)) for g in self.gateways]
         shares = len(self.gateways) * len(self.grid.vos)
         # A queue that did not answer is unknown, not empty, and so is any sum that it is part of.
         total = None if None in loads else sum(filter(None, loads), Counter[Load]())

@@ -21,6 +21,7 @@ from roost.deploy.gateway_credential import Credential, Proxy, Token, read
 from roost.deploy.gateway_probe import Probe, Stage
 from roost.deploy.gateway_trust import LocalTrust
 from roost.errors import RoostError, UsageError
+from roost.model.hostnames import same_host
 from roost.poolfile.fields import DNS_NAME, nearest
 from roost.poolfile.grid import GATEWAY_PORT, Grid
 from roost.render import gateway_host
@@ -165,9 +166,7 @@ def _probe(
     timeout: timedelta,
 ) -> Probe:
     trusted = [path for path in grid.gateway.authorities if path.exists()] if grid else []
-    logs = (
-        Path(gateway_host.LOGS) if endpoint.host.split(".")[0] == socket.gethostname().split(".")[0] else None
-    )
+    logs = Path(gateway_host.LOGS) if same_host(endpoint.host, socket.gethostname()) else None
     if context and endpoint.home:
         trusted, logs = [LocalTrust(context.state).authority], endpoint.home / "log"
     table = grid or Grid(site="elsewhere")

@@ -24,6 +24,7 @@ from roost.doctor.why.facts import Scaler
 from roost.doctor.why.jobs import JOB_ID, QUERY_S, Inquirer, ask_negotiator
 from roost.errors import ProviderError, RoostError
 from roost.model.finding import Finding, Severity
+from roost.model.hostnames import same_host
 from roost.providers.local_node import all_nodes
 
 
@@ -91,20 +92,18 @@ def _scaler(context: Context, batch: CondorBatch) -> Scaler:
 def _node_facts(name: str, bindings: Bindings, context: Context | None) -> node.NodeFacts:
     from roost.cli import doctor
 
-    label = node_of(name).lower()
+    label, asked = node_of(name).lower(), name.rpartition("@")[2]
     startd = bindings.call(inquiry.startd, name, timeout=QUERY_S)
     facts = node.NodeFacts(name, time.time(), startd)
     if startd.node:
         facts = replace(facts, negotiation=ask_negotiator(bindings))
     faults = []
-    if label == socket.gethostname().partition(".")[0].lower():
+    if same_host(asked, socket.gethostname()):
         faults = doctor.examine_this_host(context)
     if context:
         instances = (each for provider in context.providers.values() for each in provider.instances())
         groups = context.pool.groups.items()
-        group = next(
-            (key for key, each in groups for host in each.hosts if host.partition(".")[0] == label), ""
-        )
+        group = next((key for key, each in groups for host in each.hosts if same_host(host, asked)), "")
         facts = replace(
             facts, instance=next((each for each in instances if each.id == label), None), group=group
         )

@@ -8,9 +8,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from roost.condor import demand, observe
+from roost.condor import demand, observe, queues
 from roost.condor.ads import Ad
 from roost.condor.library import htcondor
+from roost.model.pool_view import Unavailable
 from roost.render.knob import string
 
 MOST_BATCHES = 200
@@ -45,6 +46,8 @@ class Activity(NamedTuple):
     """By user and state."""
     priorities: Mapping[str, float]
     """By user. Of one who submits under several accounting groups, the best."""
+    silent: Mapping[str, Unavailable] = {}
+    """The schedds whose jobs are left out, by name."""
 
 
 class Finished(NamedTuple):
@@ -63,37 +66,40 @@ def load() -> None:
 
 
 def activity() -> Activity:
-    """A daemon that does not answer is left out; the tick reports it."""
     source, _ = observe.collector()
     batches: list[Batch] = []
     jobs: dict[str, Counter[str]] = defaultdict(Counter)
     accounts: set[tuple[str, str]] = set()
-    for location in observe.schedds(source):
-        try:
-            schedd = htcondor.Schedd(location)
-            groups = list(demand.grouped(schedd, "true", _GROUPED_BY))
-            accounts.update(_account(job) for job, _ in groups)
-            found = list(_batches(groups, Ad(location).text("name")))
-            batches += _with_hold_reasons(schedd, _foremost(found))
-        except htcondor.HTCondorException:
-            continue
+    heard, silent = queues.ask(source, _queue).partial()
+    for _, (found, foremost, charged) in heard:
+        batches += foremost
+        accounts |= charged
         for batch in found:
             jobs[batch.user].update(running=batch.running, idle=batch.idle, held=batch.held)
-    return Activity(_foremost(batches), dict(jobs), _priorities(source, accounts))
+    return Activity(_foremost(batches), dict(jobs), _priorities(source, accounts), silent)
+
+
+def _queue(schedd: Any, ad: Ad) -> tuple[list[Batch], list[Batch], set[tuple[str, str]]]:
+    """All of one queue's batches, the foremost with their hold reasons, and the accounts that it charges."""
+    groups = list(demand.grouped(schedd, "true", _GROUPED_BY))
+    found = list(_batches(groups, ad.text("name")))
+    return found, _with_hold_reasons(schedd, _foremost(found)), {_account(job) for job, _ in groups}
 
 
 def finished(cursors: Mapping[str, str], not_before: float) -> tuple[list[Finished], dict[str, str]]:
     """The jobs that left each queue after the one that `cursors` names, and the new cursors."""
+
+    def history(schedd: Any, queue: Ad) -> list[Ad]:
+        last = string(cursors.get(queue.text("name"), ""))
+        stop = f"GlobalJobId =?= {last} || EnteredCurrentStatus < {int(not_before)}"
+        return [Ad(raw) for raw in schedd.history("true", _FINISHED, since=stop)]
+
     jobs, moved = [], {}
-    for location in observe.schedds(observe.collector()[0]):
-        name = Ad(location).text("name")
-        stop = f"GlobalJobId =?= {string(cursors.get(name, ''))} || EnteredCurrentStatus < {int(not_before)}"
-        try:
-            ads = [Ad(raw) for raw in htcondor.Schedd(location).history("true", _FINISHED, since=stop)]
-        except htcondor.HTCondorException:
-            continue  # Its cursor stays, so the next call reads these jobs.
+    # A silent schedd's cursor stays, so the next call reads its jobs.
+    heard, _ = queues.ask(observe.collector()[0], history).partial()
+    for queue, ads in heard:
         if ads:
-            moved[name] = ads[0].text("globaljobid")
+            moved[queue.text("name")] = ads[0].text("globaljobid")
         jobs += [_finished(ad) for ad in ads if ad.text("lastremotehost") and ad.number("jobstartdate")]
     return jobs, moved
 

@@ -28,7 +28,7 @@ T = TypeVar("T")
 _QUERY_S = 120
 _TOOL_S = 15
 _TOOLS_AT_ONCE = 16
-# Nothing says how many schedds another's pool should have, so one that was seen is missed this long.
+# Where the pool file does not say how many schedds there are, one that was seen is missed this long.
 _MISSED_FOR_S = 1800
 _RELEARN_S = 3600
 _EMPTY = 'State != "Claimed" && State != "Matched" && State != "Preempting" && (NumDynamicSlots ?: 0) == 0'
@@ -72,13 +72,7 @@ class CondorBatch:
             only=only,
             to_learn={key for key in types if self._learned_at.get(key, 0) < due},
         )
-        try:
-            view, self._policy_reads, learned = self.bindings.call(
-                observe.observe, question, timeout=_QUERY_S
-            )
-        except RuntimeError as error:
-            # Ads are anyone's input. One that we cannot read must not also stop the removal of dead machines.
-            raise BatchUnavailable(f"the pool's ads cannot be read: {str(error).splitlines()[-1]}") from error
+        view, self._policy_reads, learned = self.bindings.call(observe.observe, question, timeout=_QUERY_S)
         if learned:
             self._remember(learned)
         missing = self._missing({*(queue.name for queue in view.queues), *view.silent_queues})
@@ -93,13 +87,9 @@ class CondorBatch:
     def drain_if_empty(self, nodes: Sequence[Node]) -> Mapping[str, Drain]:
         return dict(zip((node.name for node in nodes), _each(self._drain, nodes), strict=True))
 
-    def cancel_drain(self, nodes: Sequence[Node]) -> None:
-        # By the drain's id: the ad may be stale, and the node now under a person's drain.
-        draining = [node for node in nodes if node.drain_id]
-        _each(
-            lambda n: self._try("condor_drain", "-cancel", "-request-id", n.drain_id, *_addressed(n)),
-            draining,
-        )
+    def cancel_drain(self, nodes: Sequence[Node]) -> Mapping[str, str]:
+        failures = zip(nodes, _each(self._reopen, nodes), strict=True)
+        return {node.name: failure for node, failure in failures if failure}
 
     def stop(self, nodes: Sequence[Node]) -> None:
         _each(lambda node: self._try("condor_off", "-master", "-constraint", self._is(node)), nodes)
@@ -112,6 +102,13 @@ class CondorBatch:
         if _ALREADY_DRAINING in said:
             return Drain.ACCEPTED if node.state is NodeState.DRAINING and not node.claims else Drain.BUSY
         return Drain.BUSY if _DRAIN_REFUSED in said else Drain.UNREACHABLE
+
+    def _reopen(self, node: Node) -> str | None:
+        if not node.drain_id:
+            return "its ad shows no drain"
+        # By the drain's id: the ad may be stale, and the node now under a person's drain.
+        status, said = self._try("condor_drain", "-cancel", "-request-id", node.drain_id, *_addressed(node))
+        return (" ".join(said.split()) or f"condor_drain exited with status {status}") if status else None
 
     def _is(self, node: Node) -> str:
         return f"RoostPool =?= {string(self._pool_id)} && RoostNodeId =?= {string(node.id or '')}"
@@ -145,12 +142,13 @@ class CondorBatch:
         now = time.time()
         self._schedds_seen.update(dict.fromkeys(listed, now))
         gone = Unavailable("not in the collector")
-        if self._pool.htcondor.collectors:
+        counts = [group.fixed_nodes for group in self._pool.with_role("submit").values()]
+        if len(listed) < (expected := sum(counts)):
+            return {f"{expected - len(listed)} of {expected} schedds": gone}
+        if self._pool.htcondor.collectors or not all(counts):
             recent = (name for name, seen in self._schedds_seen.items() if now - seen < _MISSED_FOR_S)
             return {name: gone for name in recent if name not in listed}
-        groups = self._pool.with_role("submit").values()
-        expected = sum(len(group.hosts) if group.provider is None else group.bounds.min for group in groups)
-        return {f"{expected - len(listed)} of {expected} schedds": gone} if len(listed) < expected else {}
+        return {}
 
 
 def _addressed(node: Node) -> list[str]:

@@ -32,7 +32,10 @@ class Bindings:
         self._calls = 0
 
     def call(self, function: Callable[..., T], *arguments: Any, timeout: float = 30) -> T:
-        """`function` must stand at the top level of a module, and its values must be picklable."""
+        """`function` must stand at the top level of a module, and its values must be picklable.
+
+        A `RoostError` that it raises is passed on. Any other failure is `BatchUnavailable`.
+        """
         with self._turn:
             try:
                 line = self.start()
@@ -104,8 +107,11 @@ def _answer(function: Callable[..., Any], arguments: tuple[Any, ...]) -> tuple[E
         return error, None
     except (htcondor.HTCondorException, OSError) as error:
         return BatchUnavailable(" ".join(str(error).split())), None
-    except Exception:
-        return RuntimeError(f"in the bindings' process:\n{traceback.format_exc()}"), None
+    except Exception as error:
+        # Ads are anyone's input. One that we cannot read must not end a controller that has machines.
+        unreadable = BatchUnavailable(f"HTCondor's answer cannot be read: {type(error).__name__}: {error}")
+        unreadable.add_note(traceback.format_exc())
+        return unreadable, None
 
 
 def _serve(line: Connection) -> None:

@@ -4,9 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
-from roost.condor import observe
+from roost.condor import observe, queues
 from roost.condor.ads import Ad, as_number
 from roost.condor.library import htcondor
+from roost.render.knob import string
 
 _SLOT = ["Machine", "TotalSlotCpus", "TotalSlotMemory", "Cpus", "State", "Arch", "OpSys", "OpSysName"]
 _SLOT += ["OpSysMajorVer", "ApelSpecs"]
@@ -36,7 +37,7 @@ class Census(NamedTuple):
     free_cpus: int
     version: str
     jobs: dict[str, Counter[Load]]
-    """By the first label of the schedd's host; only for those that answered."""
+    """By the schedd's host; only for those that answered."""
 
 
 def take(gateway_groups: Collection[str]) -> Census:
@@ -46,9 +47,11 @@ def take(gateway_groups: Collection[str]) -> Census:
         ad = Ad(raw)
         slots[ad.text("machine")].append(ad)
     idle = (ad for ads in slots.values() for ad in ads if ad.text("state") == "Unclaimed")
-    queues = [ad for ad in collector.query(htcondor.AdType.Schedd) if ad.get("RoostGroup") in gateway_groups]
-    jobs = {ad["Machine"].partition(".")[0]: load for ad in queues if (load := _load(ad)) is not None}
-    version = next((ad["CondorVersion"].split()[1] for ad in queues), "")
+    gateways = f"member(RoostGroup, {{{', '.join(map(string, gateway_groups))}}})"
+    heard, _ = queues.ask(collector, _load, gateways).partial()
+    jobs = {ad.text("machine"): load for ad, load in heard}
+    listed = collector.query(htcondor.AdType.Schedd, gateways, ["CondorVersion"])
+    version = next((ad["CondorVersion"].split()[1] for ad in listed), "")
     return Census(
         Counter(map(_kind, slots.values())), int(sum(ad.number("cpus") for ad in idle)), version, jobs
     )
@@ -71,15 +74,12 @@ def _kind(slots: list[Ad]) -> Kind:
     )
 
 
-def _load(schedd: Any) -> Counter[Load] | None:
+def _load(schedd: Any, _: Ad) -> Counter[Load]:
     load: Counter[Load] = Counter()
 
     def count(job: Any) -> None:
         load[Load(str(job["RoostVO"]), job["JobStatus"], int(as_number(job.get("RequestCpus"), 1)))] += 1
 
-    try:
-        constraint = "isString(RoostVO) && RoutedFromJobId isnt undefined"
-        htcondor.Schedd(schedd).query(constraint, ["RoostVO", "JobStatus", "RequestCpus"], callback=count)
-    except htcondor.HTCondorException:
-        return None
+    constraint = "isString(RoostVO) && RoutedFromJobId isnt undefined"
+    schedd.query(constraint, ["RoostVO", "JobStatus", "RequestCpus"], callback=count)
     return load

@@ -7,13 +7,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from roost.condor import demand, fit, observe, slots
+from roost.condor import demand, fit, observe, queues, slots
 from roost.condor.ads import Ad, names_in
 from roost.condor.adverts import Prospect
 from roost.condor.fit import Fit
 from roost.condor.library import htcondor
-from roost.errors import BatchUnavailable
-from roost.model.pool_view import ConcurrencyLimit, Node
+from roost.errors import BatchUnavailable, UsageError
+from roost.model.hostnames import HostIndex
+from roost.model.pool_view import ConcurrencyLimit, Node, Unavailable
 from roost.render.knob import string
 
 MOST_KINDS = 12
@@ -99,8 +100,8 @@ def _schedds() -> list[Any]:
     """This machine's own schedd, as for condor_q; where there is none, all of the pool's."""
     with contextlib.suppress(htcondor.HTCondorException):
         return [htcondor.Schedd()]
-    if found := [htcondor.Schedd(location) for location in observe.schedds(observe.collector()[0])]:
-        return found
+    if found := queues.ask(observe.collector()[0], lambda schedd, _: schedd).complete():
+        return [schedd for _, schedd in found]
     raise BatchUnavailable("the pool has no schedd that answers", "`roost doctor` looks for the cause.")
 
 
@@ -183,11 +184,15 @@ def negotiation(limits: Sequence[str] = ()) -> Negotiation:
             for each in accounts
             if each.values.get("isaccountinggroup") is not True
         }
-        everywhere = (htcondor.Schedd(location) for location in observe.schedds(collector)) if limits else ()
-        used = sum(map(demand.limits_in_use, everywhere), Counter[str]())
         cycle_s = max(1, Ad(ad).number("lastnegotiationcycleperiod0", 60))
-        return Negotiation("", users, demand.limits(ad, limits, used) if limits else {}, cycle_s)
+        return Negotiation("", users, _limits(collector, ad, limits) if limits else {}, cycle_s)
     return Negotiation(trouble)
+
+
+def _limits(collector: Any, negotiator: Any, names: Sequence[str]) -> dict[str, ConcurrencyLimit]:
+    # A silent schedd is no fault of the negotiator's, and a limit that is full without its jobs is full.
+    uses, _ = queues.ask(collector, lambda schedd, _: demand.limits_in_use(schedd)).partial()
+    return demand.limits(negotiator, names, sum((each for _, each in uses), Counter[str]()))
 
 
 @dataclass(frozen=True, slots=True)
@@ -200,11 +205,25 @@ class Startd:
     """The waiting jobs, each compared with this node alone."""
     others: tuple[str, ...] = ()
     """If no node has that name: the names that nodes have."""
+    silent: Mapping[str, Unavailable] = field(default_factory=dict)
+    """The schedds whose waiting jobs are not in `kinds`."""
+
+
+def _named(collector: Any, name: str) -> str:
+    """A constraint for the ads of the one host that `name` means."""
+    text = string(name)
+    like = f'Machine == {text} || split(Machine, ".")[0] == {text} || RoostNodeId =?= {text}'
+    kinds = (htcondor.AdType.Master, htcondor.AdType.Startd)
+    hosts = {Ad(ad).text("machine") for kind in kinds for ad in collector.query(kind, like, ["Machine"])}
+    meant = sorted(HostIndex(hosts).matches(name))
+    if len(meant) > 1:
+        raise UsageError(f"several nodes are called {name}", f"Did you mean {' or '.join(meant[:3])}?")
+    return f"Machine == {string(meant[0])}" if meant else f"({like})"
 
 
 def startd(name: str) -> Startd:
-    collector, text = observe.collector()[0], string(name.rpartition("@")[2])
-    named = f'(Machine == {text} || split(Machine, ".")[0] == {text} || RoostNodeId =?= {text})'
+    collector = observe.collector()[0]
+    named = _named(collector, name.rpartition("@")[2])
     master = next((Record.of(Ad(ad)) for ad in collector.query(htcondor.AdType.Master, named)), None)
     ads = [Ad(ad) for ad in collector.query(htcondor.AdType.Startd, f"{named} && {slots.CONSTRAINT}")]
     if not ads:
@@ -212,10 +231,8 @@ def startd(name: str) -> Startd:
         return Startd(None, Record({}), master, others=tuple(Ad(ad).text("machine") for ad in masters))
     node, slot = slots.node(ads, "", ads[0].text("roostpool")), Record.of(ads[0])
     start = ads[0].expression("start") or str(ads[0].values.get("start", "undefined")).lower()
-    waiting = []
-    for location in observe.schedds(collector):
-        with contextlib.suppress(htcondor.HTCondorException):
-            waiting += _kinds(htcondor.Schedd(location), demand.WAITING)[0]
+    heard, silent = queues.ask(collector, lambda schedd, _: _kinds(schedd, demand.WAITING)[0]).partial()
+    waiting = [kind for _, found in heard for kind in found]
     park = fit.park(collector, [ad for ad, _ in waiting], (), named)
     kinds = tuple(Kind(Record.of(ad), count, fit.fit(ad, park)) for ad, count in waiting)
-    return Startd(node, slot, master, start, kinds)
+    return Startd(node, slot, master, start, kinds, silent=silent)

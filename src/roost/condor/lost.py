@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Collection
 from typing import Any
 
-from roost.condor import observe, peers
+from roost.condor import observe, peers, queues
 from roost.condor.library import classad, htcondor
+from roost.model.pool_view import Unavailable
 from roost.render.availability import with_port
 from roost.render.knob import string
 from roost.render.lost import AD_TYPE
@@ -13,18 +14,13 @@ from roost.render.lost import AD_TYPE
 _LISTED_FOR_S = 120
 
 
-def jobs_by_host() -> Counter[str]:
-    """Running jobs, by the host name of their node. A schedd that does not answer is asked next time."""
-    jobs: Counter[str] = Counter()
-    for location in observe.schedds(observe.collector()[0]):
-        try:
-            running = htcondor.Schedd(location).query(
-                "JobStatus == 2 && isString(RemoteHost)", ["RemoteHost"]
-            )
-        except htcondor.HTCondorException:
-            continue
-        jobs.update(str(job["RemoteHost"]).rpartition("@")[2].lower() for job in running)
-    return jobs
+def jobs_by_host() -> tuple[Counter[str], dict[str, Unavailable]]:
+    """Running jobs, by the host name of their node; and the schedds whose jobs are not among them."""
+    running = "JobStatus == 2 && isString(RemoteHost)"
+    replies = queues.ask(observe.collector()[0], lambda schedd, _: schedd.query(running, ["RemoteHost"]))
+    heard, silent = replies.partial()
+    hosts = (str(job["RemoteHost"]).rpartition("@")[2].lower() for _, jobs in heard for job in jobs)
+    return Counter(hosts), silent
 
 
 def announce(pool_id: str, node_ids: Collection[str]) -> None:

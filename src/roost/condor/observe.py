@@ -6,15 +6,14 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from roost.condor import adverts, demand, slots
+from roost.condor import adverts, demand, queues, slots
 from roost.condor.ads import Ad
 from roost.condor.library import classad, htcondor
 from roost.condor.matching import Matcher, Target, read_by
 from roost.errors import BatchUnavailable
-from roost.model.pool_view import ConcurrencyLimit, Node, PoolView, Queue, Unavailable
+from roost.model.pool_view import ConcurrencyLimit, Node, PoolView, Queue
 from roost.render.knob import digest, string
 
-_LOCATION = ["Name", "Machine", "MyAddress", "MyType", "CondorVersion", "AddressV1"]
 _MOST_LIMITS = 500
 _ALIVE = "time() - LastHeardFrom <= (ClassAdLifetime ?: 900)"
 
@@ -37,9 +36,6 @@ class Answer(NamedTuple):
 
 
 class _Listing(NamedTuple):
-    name: str
-    max_running: int
-    schedd: Any
     counts: demand.Counts
     waiting: list[demand.Waiting]
 
@@ -63,10 +59,6 @@ def collector() -> tuple[Any, float]:
     raise BatchUnavailable(reason, "`roost doctor` looks for the cause.")
 
 
-def schedds(source: Any) -> list[Any]:
-    return list(source.query(htcondor.AdType.Schedd, projection=[*_LOCATION, "MaxJobsRunning"]))
-
-
 def observe(question: Question) -> Answer:
     offered = [
         Target(p.offering.key, ad, p.offering.resources, rounding, for_sale=True)
@@ -74,45 +66,50 @@ def observe(question: Question) -> Answer:
     ]
     source, started = collector()
     policy_reads = question.policy_reads | _policy_reads([target.ad for target in offered])
-    listings, silent = _listings(source, policy_reads, question.only)
-    job_reads = frozenset().union(*(read_by(job) for listing in listings for job, _ in listing.waiting))
+
+    def listing(schedd: Any, _: Ad) -> _Listing:
+        return _Listing(demand.counts(schedd), list(demand.waiting(schedd, policy_reads, question.only)))
+
+    listings, silent = queues.ask(source, listing).partial()
+    job_reads = frozenset().union(*(read_by(job) for _, each in listings for job, _ in each.waiting))
     startds = slots.query(source, job_reads)
     live_reads = _policy_reads([slots_of[0] for slots_of in startds])
     if not live_reads <= policy_reads:
         return observe(question._replace(policy_reads=policy_reads | live_reads))
     nodes, kinds = _nodes(startds, job_reads, question, offered)
     matcher = Matcher([*offered, *kinds])
-    queues = tuple(
-        Queue(each.name, matcher.shapes(each.waiting), *each.counts, each.max_running) for each in listings
+    heard = tuple(
+        Queue(ad.text("name"), matcher.shapes(waiting), *counts, int(ad.number("maxjobsrunning", 10_000)))
+        for ad, (counts, waiting) in listings
     )
-    negotiators = source.query(htcondor.AdType.Negotiator, _ALIVE, _LOCATION)
+    negotiators = source.query(htcondor.AdType.Negotiator, _ALIVE, queues.LOCATION)
     view = PoolView(
         nodes=nodes,
-        queues=queues,
+        queues=heard,
         silent_queues=silent,
         collector_started=started,
         negotiators=tuple(sorted(Ad(ad).text("machine") for ad in negotiators)),
-        limits=_limits(negotiators, listings, queues),
+        limits=_limits(source, negotiators, heard),
     )
     return Answer(view, live_reads, _learn(source, startds, question))
 
 
 def occupied(node_ids: Collection[str]) -> tuple[set[str], set[str]]:
     """The nodes that have a job on them, and the schedds that were asked."""
-    wanted, found, asked = set(node_ids), set(), set()
+    wanted = set(node_ids)
     host = 'split(splitSlotName(RemoteHost)[1], ".")[0]'
-    constraint = f"RemoteHost isnt undefined && stringListMember({host}, {string(','.join(wanted))})"
-    for location in schedds(collector()[0]):
-        # A job that is idle, finished or held may keep the name of its last node.
-        for job in htcondor.Schedd(location).query(
-            f"member(JobStatus, {{2, 6, 7}}) && {constraint}", ["RemoteHost"]
-        ):
-            found.add(node_of(job["RemoteHost"]))
-        asked.add(location["Name"])
-    return found & wanted, asked
+    there = f"RemoteHost isnt undefined && stringListMember({host}, {string(','.join(wanted))})"
+    # A job that is idle, finished or held may keep the name of its last node.
+    constraint = f"member(JobStatus, {{2, 6, 7}}) && {there}"
+    replies = queues.ask(
+        collector()[0], lambda schedd, _: schedd.query(constraint, ["RemoteHost"])
+    ).complete()
+    found = {node_of(job["RemoteHost"]) for _, jobs in replies for job in jobs}
+    return found & wanted, {ad.text("name") for ad, _ in replies}
 
 
 def node_of(slot_name: str) -> str:
+    """The id of a node that a provider made. Listed hosts are told apart by `roost.model.hostnames`."""
     return slot_name.rpartition("@")[2].partition(".")[0]
 
 
@@ -123,24 +120,6 @@ def _now() -> float:
 def _policy_reads(machines: Sequence[Ad]) -> frozenset[str]:
     examples = {machine.expression("start"): machine for machine in machines}
     return frozenset().union(*(ad.reads(["start"]) for ad in examples.values())) - {"start"}
-
-
-def _listings(
-    source: Any, policy_reads: frozenset[str], only: str
-) -> tuple[list[_Listing], dict[str, Unavailable]]:
-    listings, silent = [], {}
-    for location in schedds(source):
-        ad, schedd = Ad(location), htcondor.Schedd(location)
-        try:
-            counts = demand.counts(schedd)
-            waiting = list(demand.waiting(schedd, policy_reads, only))
-        except (htcondor.HTCondorException, IndexError) as error:
-            silent[ad.text("name")] = Unavailable(" ".join(str(error).split()))
-            continue
-        listings.append(
-            _Listing(ad.text("name"), int(ad.number("maxjobsrunning", 10_000)), schedd, counts, waiting)
-        )
-    return listings, silent
 
 
 def _nodes(
@@ -180,14 +159,16 @@ def _emptied(slot: Ad) -> Ad:
     return Ad(empty)
 
 
-def _limits(
-    negotiators: Sequence[Any], listings: Sequence[_Listing], queues: Sequence[Queue]
-) -> dict[str, ConcurrencyLimit]:
-    names = {name for queue in queues for shape in queue.shapes for name in shape.limits}
+def _limits(source: Any, negotiators: Sequence[Any], heard: Sequence[Queue]) -> dict[str, ConcurrencyLimit]:
+    names = {name for queue in heard for shape in queue.shapes for name in shape.limits}
     if not (names and negotiators):
         return {}
+    # What a silent schedd's jobs hold is left out, which is still a tighter bound than none. It is not
+    # waited for a second time.
+    answered = f"member(Name, {{{', '.join(string(queue.name) for queue in heard)}}})"
+    uses, _ = queues.ask(source, lambda schedd, _: demand.limits_in_use(schedd), answered).partial()
+    used = sum((each for _, each in uses), Counter[str]())
     try:
-        used = sum((demand.limits_in_use(listing.schedd) for listing in listings), Counter[str]())
         return demand.limits(negotiators[0], sorted(names)[:_MOST_LIMITS], used)
     except htcondor.HTCondorException:
         return {}  # Unknown for this tick. The guard on unclaimed nodes bounds what that can cost.

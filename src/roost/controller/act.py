@@ -9,7 +9,14 @@ from typing import Literal, NamedTuple
 
 from roost import planner
 from roost.controller.store import Store
-from roost.errors import BatchUnavailable, ProviderError, ProviderUnavailable, StateUnavailable
+from roost.errors import (
+    BatchUnavailable,
+    ProviderError,
+    ProviderRefused,
+    ProviderUnavailable,
+    RoostError,
+    StateUnavailable,
+)
 from roost.model.plan import Launch, Plan, Proof, Removal, Reopening
 from roost.model.protocols import Batch, Drain, Provider
 from roost.model.snapshot import Memory, Phase, Record
@@ -78,12 +85,13 @@ class Actor:
     def reopen(self, reopenings: Sequence[Reopening]) -> None:
         if not reopenings:
             return
-        failure = None
         try:
-            self._batch.cancel_drain([each.node for each in reopenings])
+            failures = self._batch.cancel_drain([each.node for each in reopenings])
         except BatchUnavailable as error:
-            failure = str(error)
-        self.actions += [Action("reopen", r.node.name, r.reason, (r.node.name,), failure) for r in reopenings]
+            failures = {each.node.name: str(error) for each in reopenings}
+        for each in reopenings:
+            name = each.node.name
+            self.actions.append(Action("reopen", name, each.reason, (name,), failures.get(name)))
 
     def launch(self, launches: Sequence[Launch]) -> None:
         for launch in launches:
@@ -96,6 +104,9 @@ class Actor:
             except ProviderError as error:
                 failure = str(error)
                 self._refused(launch, error)
+            except RoostError as error:  # Something that the nodes need, such as their token, is not there.
+                failure = str(error)
+                self._refused(launch, ProviderRefused(error.message, error.fix))
             self.actions.append(Action("launch", offering.key, launch.reason, launch.ids, failure))
 
     def _refused(self, launch: Launch, error: ProviderError) -> None:
@@ -127,7 +138,7 @@ class Actor:
                 try:
                     provider.delete([each.instance for each in own])
                     self._note(own, None)
-                except ProviderError as error:
+                except RoostError as error:
                     self._note(own, str(error))
 
     def _drained(self, removals: Sequence[Removal]) -> list[Removal]:
@@ -161,7 +172,7 @@ class Actor:
         for name, provider in self._providers.items():
             try:
                 provider.maintain()
-            except (ProviderError, StateUnavailable) as error:
+            except RoostError as error:
                 self.actions.append(Action("maintain", name, "upkeep", (), str(error)))
 
     def _note(self, removals: Iterable[Removal], failure: str | None) -> None:

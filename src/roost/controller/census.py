@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from roost.controller.tick import Tick
+from roost.model.hostnames import HostIndex
 from roost.model.pool_view import Node, PoolView
 from roost.model.resources import Resources
 from roost.model.snapshot import Phase, Snapshot, Supply
@@ -45,11 +46,10 @@ def take(pool: Pool, tick: Tick) -> list[Entry]:
         entries = [replace(entry, state="unknown", note="") for entry in machines.values()]
         return sorted(entries, key=lambda entry: entry.name)
     hosts = {host: name for name, group in pool.with_role("execute").items() for host in group.hosts}
-    by_label = {host.partition(".")[0]: host for host in hosts}
+    listed = HostIndex(hosts)
     entries, seen = [], set()
     for node in snapshot.view.nodes:
-        name = node.name.lower()
-        host = name if name in hosts else by_label.get(name.partition(".")[0], "")
+        host = listed.find(node.name)
         seen.add(host)
         known = machines.pop(node.name, None) or _unlisted(pool, snapshot, node, hosts.get(host))
         entries.append(_with_ad(pool, known, node))

@@ -67,7 +67,7 @@ class Leadership:
         except BatchUnavailable as error:
             return f"this manager's own collector does not answer: {error}"
         except StateUnavailable as error:
-            return f"an override from another manager cannot be kept: {error}"
+            return f"overrides cannot be shared with the other managers: {error}"
         return reason_to_hold(self._voters, view, host, heard)
 
     def exchange(self) -> set[str]:

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping
 
 from roost.condor import lost
 from roost.condor.bindings import Bindings
-from roost.errors import BatchUnavailable, ProviderError
-from roost.model.pool_view import PoolView
+from roost.errors import RoostError
+from roost.model.pool_view import PoolView, Unavailable
 from roost.model.protocols import Provider
 from roost.model.snapshot import Snapshot, Supply
 from roost.model.supply import Instance, InstanceState
@@ -41,12 +41,13 @@ class LostNodes:
         answered = all(isinstance(supply, Supply) for supply in snapshot.supplies.values())
         if isinstance(view, PoolView) and answered and self._providers and not snapshot.standstill:
             try:
-                self._look(snapshot, view)
-                self._trouble = ""
-            except (BatchUnavailable, ProviderError) as error:
-                if str(error) != self._trouble:
-                    log.warning("cannot look for lost nodes: %s", error)
-                self._trouble = str(error)
+                silent = self._look(snapshot, view)
+                trouble = "; ".join(f"{name}: {why.reason}" for name, why in silent.items())
+            except RoostError as error:
+                trouble = str(error)
+            if trouble and trouble != self._trouble:
+                log.warning("cannot look for lost nodes: %s", trouble)
+            self._trouble = trouble
         if not (self._stranded and self._pool.htcondor.collectors):
             return ()
         return (
@@ -55,7 +56,8 @@ class LostNodes:
             " after 40 minutes by default",
         )
 
-    def _look(self, snapshot: Snapshot, view: PoolView) -> None:
+    def _look(self, snapshot: Snapshot, view: PoolView) -> Mapping[str, Unavailable]:
+        """Returns the schedds that could not say which jobs they have."""
         alive = _alive(snapshot.instances)
         ghosts = {
             node.id for node in view.nodes if node.id and node.group in self._pool.elastic_groups
@@ -64,10 +66,15 @@ class LostNodes:
         gone = {*self._alive, *ghosts, *(i.id for i in snapshot.instances)} - alive
         went, self._gone, self._alive = gone - self._gone, gone, alive
         jobs: dict[str, int] = {}
+        silent = dict(view.silent_queues)
         if went or self._stranded or snapshot.now - self._swept >= _SWEEP_S:
             self._swept = snapshot.now
             if any(queue.running for queue in view.queues):
-                jobs = {node: n for node, n in self._jobs_by_node(view).items() if node not in alive}
+                hosts, unasked = self._bindings.call(lost.jobs_by_host, timeout=120)
+                jobs, silent = self._by_node(hosts, view), silent | unasked
+            # A silent schedd may still have what it had, and would use a dead claim that left the list.
+            jobs = {**self._stranded, **jobs} if silent else jobs
+            jobs = {node: n for node, n in jobs.items() if node not in alive}
         if jobs or ghosts:
             # A machine made since the tick began is not lost, and ending a job takes two witnesses.
             alive = _alive(i for provider in self._providers.values() for i in provider.instances())
@@ -76,19 +83,19 @@ class LostNodes:
             log.warning("%s is gone, with %s on it", node, counted(jobs[node], "job"))
         changed, self._stranded = bool(jobs or self._stranded), jobs
         if self._pool.htcondor.collectors:
-            return
+            return silent
         if ghosts or jobs:
             self._bindings.call(lost.withdraw, self._pool_id, sorted({*ghosts, *jobs}))
         if changed:
             self._bindings.call(lost.announce, self._pool_id, sorted(jobs))
+        return silent
 
-    def _jobs_by_node(self, view: PoolView) -> dict[str, int]:
+    def _by_node(self, hosts: Mapping[str, int], view: PoolView) -> dict[str, int]:
         groups = "|".join(self._pool.elastic_groups)
         ours = re.compile(rf"((?:{groups})-[a-z0-9]{{8}})\.{re.escape(self._pool.domain)}")
         # A site's own host may happen to have such a name.
         others = {node.name.lower() for node in view.nodes if node.id is None}
         others.update(host for group in self._pool.groups.values() for host in group.hosts)
-        hosts = self._bindings.call(lost.jobs_by_host, timeout=120)
         return {m[1]: n for host, n in hosts.items() if host not in others and (m := ours.fullmatch(host))}
 
 

@@ -59,7 +59,7 @@ def paint(
     priced = not any(isinstance(supply, Unavailable) for supply in snapshot.supplies.values())
     jobs = _jobs(view)
     activity = None if jobs["idle"] is None else activity
-    unavailable = [*_unavailable(snapshot), *tick.troubles, *troubles]
+    unavailable = [*_unavailable(snapshot, activity), *tick.troubles, *troubles]
     summary = {
         "pool": pool.name,
         "time": round(snapshot.now, 3),
@@ -88,11 +88,12 @@ def paint(
     return Picture(nodes, rates, summary)
 
 
-def _unavailable(snapshot: Snapshot) -> Iterator[tuple[str, str]]:
+def _unavailable(snapshot: Snapshot, activity: Activity | None) -> Iterator[tuple[str, str]]:
     if isinstance(snapshot.view, Unavailable):
         yield "HTCondor", snapshot.view.reason
     else:
-        yield from ((f"queue {name}", why.reason) for name, why in snapshot.view.silent_queues.items())
+        silent = {**(activity.silent if activity else {}), **snapshot.view.silent_queues}
+        yield from ((f"queue {name}", why.reason) for name, why in silent.items())
     for name, supply in snapshot.supplies.items():
         if isinstance(supply, Unavailable):
             yield f"provider {name}", supply.reason
@@ -172,7 +173,7 @@ def _users(pool: Pool, view: PoolView, rates: usage.Rates, activity: Activity | 
                 "name": name,
                 "running": counts["running"],
                 "idle": counts["idle"] if view.queues else None,
-                "held": counts["held"] if activity else None,
+                "held": counts["held"] if activity and not activity.silent else None,
                 "cpus": round(rate.core_hours),
                 "gpus": round(rate.gpu_hours),
                 "cost_per_hour": round(rate.cost, 6),

@@ -34,6 +34,10 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
 """The statements that lead from each format to the next. Append to it; never edit a released step."""
 
 
+class StoreUnreadable(StateUnavailable):
+    """The file is there, but locked or forbidden. What it holds is unknown; ask again later."""
+
+
 class Store:
     """With no path, it lives in this process alone. Read-only, it creates and changes no file."""
 
@@ -47,7 +51,8 @@ class Store:
         self._overrides: dict[str, Override] = {}
         self.trouble: str | None = None
         """Why the last write failed, until one succeeds."""
-        self.overrides()  # Refuses a newer format before anything else happens.
+        with suppress(StoreUnreadable):
+            self.overrides()  # Refuses a newer format before anything else happens.
 
     def memory(self) -> Memory:
         """What was last saved. A writer remembers it even if the file could not take it, or is lost."""
@@ -63,7 +68,7 @@ class Store:
             self._on_disk = memory
 
     def overrides(self) -> Mapping[str, Override]:
-        """By group. Read afresh, since `roost scale` is another process."""
+        """By group. Read afresh, since `roost scale` is another process. Raises `StoreUnreadable`."""
         found = self._read(lambda database: _rows(database, "overrides", Override)) or {}
         if self.path and not self._overrides.keys() <= found.keys():
             self._on_disk = None  # The file was lost; the next save puts back what we know.
@@ -89,6 +94,9 @@ class Store:
                 return query(database)
         except (sqlite3.Error, ValidationError, UnicodeDecodeError) as error:
             self._on_disk = None
+            if not is_damage(error) and self.path.is_file():
+                fix = "End the program that holds it open, or mend its permissions."
+                raise StoreUnreadable(f"cannot read {self.path}: {error}", fix) from None
             if is_damage(error) and not self.readonly:
                 with suppress(OSError):
                     self._set_aside(self.path, error)

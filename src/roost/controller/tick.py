@@ -9,12 +9,14 @@ from typing import NamedTuple
 from roost import planner
 from roost.controller.act import Action, Actor
 from roost.controller.store import Store
-from roost.errors import BatchUnavailable, ProviderError, StateUnavailable
+from roost.errors import BatchUnavailable, RoostError, StateUnavailable
 from roost.model.plan import Plan
 from roost.model.pool_view import PoolView, Unavailable
 from roost.model.protocols import Batch, Provider
 from roost.model.snapshot import Snapshot, Supply
 from roost.poolfile import Pool
+
+_RECORDS = "state.db"
 
 
 class Seconds(NamedTuple):
@@ -68,6 +70,8 @@ class Controller:
     def tick(self) -> Tick:
         """A failing daemon, provider or disk raises nothing here; it shows in the holds and the actions."""
         tick = self.preview()
+        if _RECORDS in dict(tick.troubles):
+            return tick  # Saving now would put an empty memory in place of the one that could not be read.
         started = time.perf_counter()
         actor = Actor(self.batch, self.providers, self.store, tick.plan.memory, tick.snapshot.now)
         try:
@@ -98,18 +102,22 @@ class Controller:
         if self._gate:
             # With no view, there is no telling whether another controller is the one in charge.
             standstill = self._gate(view) if isinstance(view, PoolView) else view.reason
-        return Snapshot(
-            self._clock(), view, supplies, self.store.memory(), self.store.overrides(), standstill
-        )
+        try:
+            memory, overrides = self.store.memory(), self.store.overrides()
+        except StateUnavailable as error:
+            # Any group may have been paused, or be held at a size.
+            troubles.append((_RECORDS, str(error)))
+            return Snapshot(self._clock(), view, supplies, standstill=f"the overrides are unknown: {error}")
+        return Snapshot(self._clock(), view, supplies, memory, overrides, standstill)
 
 
 def _ask(name: str, provider: Provider, troubles: list[tuple[str, str]]) -> Supply | Unavailable:
     try:
         supply = Supply(provider.offerings(), provider.instances())
-    except ProviderError as error:
+    except RoostError as error:
         return Unavailable(str(error))
     try:
         return Supply(supply.offerings, supply.instances, provider.quotas())
-    except ProviderError as error:
+    except RoostError as error:
         troubles.append((f"quota of {name}", str(error)))
         return supply  # The provider enforces its quotas itself, and a refusal makes the offering rest.

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from roost.condor.activity import Finished
 from roost.controller.census import Entry, short_name
 from roost.controller.history import pieces
+from roost.model.hostnames import HostIndex
 from roost.model.resources import Resources
 from roost.poolfile import Pool
 
@@ -80,10 +81,11 @@ def over_time(held: Rates, start: float, end: float) -> Iterator[tuple[Key, Amou
 
 def of_jobs(pool: Pool, jobs: Iterable[Finished], now: float) -> Iterator[tuple[Key, Amounts]]:
     """A job counts on the day that it ended, in the group where it last ran."""
-    groups = {host.partition(".")[0]: name for name, group in pool.groups.items() for host in group.hosts}
+    groups = {host: name for name, group in pool.groups.items() for host in group.hosts}
+    listed = HostIndex(groups)
     for job in jobs:
         label = job.host.lower().partition(".")[0]
-        made_for = label.rpartition("-")[0]
-        group = groups.get(label) or next((name for name in (made_for, label) if name in pool.groups), NOBODY)
+        made_for = next((name for name in (label.rpartition("-")[0], label) if name in pool.groups), NOBODY)
+        group = groups.get(listed.find(job.host), made_for)
         key = Key(day_of(max(0, min(job.ended, now))), short_name(pool, job.user), group)
         yield key, Amounts(lost_core_hours=job.lost_core_s / 3600, jobs=1, wait_s=job.waited_s)

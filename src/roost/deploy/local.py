@@ -118,8 +118,7 @@ def fixed_nodes(pool: Pool, state: StateDir) -> list[Fixed]:
             port=next(known, None) if "manager" in group.roles else None,
         )
         for name, group in pool.groups.items()
-        if not group.elastic
-        for number in range(1, max(1, group.bounds.min) + 1)
+        for number in range(1, group.fixed_nodes + 1)
     ]
 
 

@@ -27,8 +27,8 @@ class Batch(Protocol):
     def drain_if_empty(self, nodes: Sequence[Node]) -> Mapping[str, Drain]:
         """Close each node to new jobs, if it finds itself empty. By node name; safe to repeat."""
 
-    def cancel_drain(self, nodes: Sequence[Node]) -> None:
-        """End the drain that each node's ad shows, and no later one. One out of reach is left as it is."""
+    def cancel_drain(self, nodes: Sequence[Node]) -> Mapping[str, str]:
+        """End the drain that each node's ad shows, and no later one. By node name: why that failed."""
 
     def stop(self, nodes: Sequence[Node]) -> None:
         """Stop HTCondor on drained nodes. A node that cannot be reached is left as it is."""

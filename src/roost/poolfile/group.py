@@ -120,6 +120,13 @@ class Group(Table):
         fixed = len(self.hosts) or 1
         return self.size or Size(min=fixed, max=fixed)
 
+    @property
+    def fixed_nodes(self) -> int:
+        """How many nodes `up` sets up and the scaler leaves alone. Hosts that only `join` are not known."""
+        if self.provider is None or self.elastic:
+            return len(self.hosts)
+        return self.bounds.max if self.gce else max(1, self.bounds.min)
+
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
         listed = "hosts" in self.model_fields_set

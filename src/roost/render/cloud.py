@@ -92,7 +92,7 @@ def fixed_vms(pool: Pool, pool_id: str) -> list[FixedVm]:
     for group_name, group in groups(pool).items():
         zones = placement(pool, group_name).zones
         domain = _project_domain(provider(pool, group_name).project)
-        for index in range(0 if group.elastic else group.bounds.max):
+        for index in range(group.fixed_nodes):
             # Short, because the whole name should fit the kernel's 64 characters.
             name, zone = f"{group_name}-{index + 1}-{pool_id[:4]}", zones[index % len(zones)]
             found.append(FixedVm(name, group_name, zone, f"{name}.{zone}.c.{domain}.internal"))

@@ -122,7 +122,7 @@ def of_pool(pool: Pool, cpus: Mapping[str, int] | None = None) -> Sizing:
     """The pool at its largest, on the submit hosts that it has."""
     running = most_cpus(pool, cpus)
     submit = pool.with_role("submit").values()
-    caps = [_running_cap(pool, group) for group in submit for _ in range(group.bounds.max)]
+    caps = [_running_cap(pool, group) for group in submit for _ in range(group.fixed_nodes or 1)]
     if caps and None not in caps:
         running = min(running, sum(filter(None, caps)))
     nodes = sum(group.bounds.max for group in pool.with_role("execute").values())

@@ -67,6 +67,8 @@ class Startd:
     running: dict[int, tuple[Job, Claim, float]] = field(default_factory=dict)
     """Each job with its claim and how long it had waited."""
     drain_reason: str = ""
+    drains: int = 0
+    """How many it has begun, which is also the id of the last."""
     jobs_started: int = 0
     users: Counter[str] = field(default_factory=Counter)
     ad: Node | None = None
@@ -84,6 +86,7 @@ class Startd:
                 self.offering.group,
                 tuple([claim for _, claim, _ in self.running.values()]),
                 drain_reason=self.drain_reason,
+                drain_id=str(self.drains) if self.drain_reason else "",
                 jobs_started=self.jobs_started,
             )
         return self.ad
@@ -149,6 +152,7 @@ class SimulatedBatch:
 
     def set_drain(self, node: Startd, reason: str) -> None:
         node.drain_reason, node.ad = reason, None
+        node.drains += bool(reason)
         self._list(node)
         self._stir()
 
@@ -168,18 +172,27 @@ class SimulatedBatch:
         return PoolView(nodes, (queue,), collector_started=-math.inf, negotiators=("simulated",))
 
     def drain_if_empty(self, nodes: Sequence[Node]) -> Mapping[str, Drain]:
-        answers = {}
-        for name in (node.name for node in nodes):
-            node = self.nodes.get(name)
-            answers[name] = Drain.UNREACHABLE if not node else Drain.BUSY if node.running else Drain.ACCEPTED
-            if node and not node.running and not node.drain_reason:
-                self.set_drain(node, SCALE_IN)
-        return answers
+        return {ad.name: self._drain(ad) for ad in nodes}
 
-    def cancel_drain(self, nodes: Sequence[Node]) -> None:
-        for each in nodes:
-            if (node := self.nodes.get(each.name)) and node.drain_reason == SCALE_IN:
+    def _drain(self, ad: Node) -> Drain:
+        node = self.nodes.get(ad.name)
+        if node is None:
+            return Drain.UNREACHABLE
+        # A drain that the ad does not show may be a person's.
+        if node.running or (node.drain_reason and ad.state is not NodeState.DRAINING):
+            return Drain.BUSY
+        if not node.drain_reason:
+            self.set_drain(node, SCALE_IN)
+        return Drain.ACCEPTED
+
+    def cancel_drain(self, nodes: Sequence[Node]) -> Mapping[str, str]:
+        failures = {}
+        for ad in nodes:
+            if (node := self.nodes.get(ad.name)) and ad.drain_id == str(node.drains):
                 self.set_drain(node, "")
+            else:
+                failures[ad.name] = "it has no such drain" if node else "it does not answer"
+        return failures
 
     def stop(self, nodes: Sequence[Node]) -> None:
         for node in nodes:

@@ -39,7 +39,7 @@ def habits(pool: Pool) -> Habits:
     managers, submitters = pool.with_role("manager"), pool.with_role("submit")
     intervals = [_number(pool, name, "NEGOTIATOR_INTERVAL", usual.negotiator_interval_s) for name in managers]
     running = [
-        group.bounds.max * _number(pool, name, "MAX_JOBS_RUNNING", JOBS_PER_SUBMIT_HOST)
+        (group.fixed_nodes or 1) * _number(pool, name, "MAX_JOBS_RUNNING", JOBS_PER_SUBMIT_HOST)
         for name, group in submitters.items()
     ]
     return Habits(

@@ -24,8 +24,8 @@ class Endpoint(NamedTuple):
 
     @property
     def node(self) -> str:
-        """The first label of its host's name in the pool."""
-        return self.home.name if self.home else self.host.partition(".")[0]
+        """Its host's name in the pool, which may lack the domain."""
+        return self.home.name if self.home else self.host
 
     def trouble(self) -> str:
         """Why its port does not answer; empty if it does."""

@@ -129,7 +129,11 @@ class Issuer:
         """The group's current advertise-only token. It changes every 30 days and lasts for 90."""
         # A pool that is not ours has a key that we lack, and its admin supplies the token.
         if (given := self.state.secrets / "given-worker.token").is_symlink():
-            lines = [line.strip() for line in given.read_text("utf-8-sig").splitlines()]
+            try:
+                lines = [line.strip() for line in given.read_text("utf-8-sig", "replace").splitlines()]
+            except OSError as error:
+                problem = f"htcondor.worker_token_file: cannot read {given.readlink()}: {error.strerror}"
+                raise StateUnavailable(problem, "Put it back, or name another and run `roost up`.") from None
             return "\n".join(line for line in lines if line and not line.startswith("#"))
         path = self.state.secrets / f"worker-{group}.token"
         return self.keep(path, worker_identity(group, self.domain), WORKER_RIGHTS, WORKER_LIFETIME)

@@ -9,6 +9,7 @@ from roost.condor.inquiry import Record
 from roost.condor.survey import CLOCK_TOLERANCE_S, Knock, Survey
 from roost.errors import RoostError
 from roost.model.finding import Finding, Rule, Severity
+from roost.model.hostnames import HostIndex
 from roost.poolfile import Pool
 from roost.render import sizing
 from roost.units import counted, format_mib, format_span
@@ -184,10 +185,11 @@ def undersized(
 
 
 def absent_hosts(survey: Survey, pool: Pool) -> Iterator[Finding]:
-    present = {ad.text("Machine").partition(".")[0].lower() for ad in survey.masters}
+    listed = HostIndex(host for group in pool.groups.values() for host in group.hosts)
+    present = {listed.find(ad.text("Machine")) for ad in survey.masters}
     addresses = {ad.text("MyAddress").strip("<").partition(":")[0] for ad in survey.masters}
     for name, group in pool.groups.items():
-        if missing := [h for h in group.hosts if h.partition(".")[0] not in present and h not in addresses]:
+        if missing := [h for h in group.hosts if h not in present and h not in addresses]:
             message = (
                 f"{len(missing):,} of group {name}'s {counted(len(group.hosts), 'host')} "
                 f"have not joined: {_listed(missing)}."

@@ -96,8 +96,8 @@ def _absent(facts: NodeFacts) -> Finding:
     if instance or facts.group:
         group = instance.group if instance else facts.group
         return NOT_JOINED(f"{name} is in group {group}, but has not joined the pool.", there, evidence=logged)
-    labels = [other.partition(".")[0] for other in facts.startd.others]
-    near = difflib.get_close_matches(name.partition(".")[0], labels, 1)
+    others = [other if "." in name else other.partition(".")[0] for other in facts.startd.others]
+    near = difflib.get_close_matches(name, others, 1)
     fix = (
         f"Did you mean {near[0]}?"
         if near
@@ -152,6 +152,9 @@ def _unsuited(job: str, fit: Fit) -> Iterator[str]:
 def _open(facts: NodeFacts, node: Node) -> Finding:
     name, kinds = facts.name, facts.startd.kinds
     free = f"It runs {counted(len(node.claims), 'job')}, and has {describe(node.free)} free."
+    if not kinds and (silent := ", ".join(facts.startd.silent)):
+        message = f"{name} is in order. Whether jobs are waiting is unknown: {silent} does not answer."
+        return READY(message, "Run `roost doctor` there.", evidence=(free,))
     if not kinds:
         return READY(f"{name} is in order; no job is waiting.", "Nothing is wrong.", evidence=(free,))
     reasons: list[str] = []
