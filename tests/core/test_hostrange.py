@@ -1,10 +1,13 @@
 import contextlib
 import re
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from roost import poolfile
+from roost.errors import PoolFileError
 from roost.poolfile.hostrange import expand
 
 
@@ -27,6 +30,7 @@ def test_a_range_names_each_number_once_and_keeps_its_width(first, more, width):
         ("n[5-1]", "smaller number first"),
         ("n[1-3", "not a host name"),
         ("-oProxyCommand=x", "not a host name"),
+        ("n[1-1000000000000]", "the limit is 50,000 hosts in a group and 200,000 in the whole file"),
         ("n[1,1]", "twice"),
         ("n[1-999999999][1-999999999]", "more than 50,000 hosts"),
     ],
@@ -40,3 +44,20 @@ def test_bad_patterns_name_their_fault(pattern, cause):
 def test_whatever_is_accepted_is_a_plain_host_name(pattern):
     with contextlib.suppress(ValueError):
         assert all(re.fullmatch(r"[a-z0-9][a-z0-9.-]*", host) for host in expand([pattern]))
+
+
+@pytest.mark.parametrize(("groups", "each"), [(200, 50_000), (20_000, 11), (1, 10**12), (1, 10**40)])
+def test_the_limit_holds_for_the_whole_file(groups, each):
+    tables = (f'[groups.g{n}]\nroles = ["execute"]\nHosts = ["g{n}n[1-{each}]"]\n' for n in range(groups))
+    with pytest.raises(
+        PoolFileError, match=r"groups\.g\d+\.Hosts: too many hosts; .* 200,000 in the whole file"
+    ):
+        poolfile.parse('schema = 1\nname = "big"\n' + "".join(tables), Path("pool.toml"))
+
+
+def test_many_faulty_overrides_get_ten_messages():
+    overrides = "".join(f"n{n}.typo = 1\n" for n in range(5_000))
+    text = f'schema = 1\nname = "big"\n[groups.g]\nroles = "execute"\n[groups.g.overrides]\n{overrides}'
+    with pytest.raises(PoolFileError) as raised:
+        poolfile.parse(text, Path("pool.toml"))
+    assert len(raised.value.message.splitlines()) == 10

@@ -3,6 +3,7 @@
 import json
 import re
 import tomllib
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -70,7 +71,22 @@ def parse(text: str, path: Path) -> Pool:
             # pydantic drops a bad item and then finds its list too short; only the item is at fault.
             if detail["type"] != "too_short" or not any(other.startswith(key) for other in faults):
                 faults.setdefault(key, f"{path}: {key}: {problem}")
-        raise PoolFileError("\n".join(list(faults.values())[:_MOST_FAULTS_SHOWN])) from None
+            if len(faults) == _MOST_FAULTS_SHOWN:
+                break
+        raise PoolFileError("\n".join(faults.values())) from None
+
+
+def salvage(path: Path, key: str) -> str | None:
+    """The text of a top-level key, from a file that may be broken on its other lines."""
+    with (
+        suppress(OSError, ValueError, RecursionError),
+        path.open(encoding="utf-8-sig", errors="replace") as file,
+    ):
+        top = re.split(r"(?m)^[ \t]*\[", file.read(MAX_BYTES), maxsplit=1)[0]
+        if line := re.search(rf"""(?mi)^[ \t]*["']?{key}["']?[ \t]*=.*""", top):
+            (value,) = tomllib.loads(line[0]).values()
+            return value if isinstance(value, str) else None
+    return None
 
 
 def _describe(detail: ErrorDetails, tables: dict[str, Any]) -> tuple[str, str]:

@@ -1,11 +1,13 @@
 """The pool file's top level, and the rules that span its tables."""
 
+from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 
+from roost.poolfile import hostrange
 from roost.poolfile.fields import (
     Address,
     Distinct,
@@ -77,6 +79,18 @@ AnyProvider = Annotated[
 ]
 
 
+def _within_host_limit(groups: Any) -> Any:
+    """On the tables as written, since spelling out the ranges is what takes the time."""
+    total = 0
+    for name, group in groups.items() if isinstance(groups, dict) else ():
+        for key, hosts in group.items() if isinstance(group, dict) else ():
+            with suppress(ValueError, TypeError):  # The group's own check names such a fault.
+                total += hostrange.count(hosts) if key.lower() == "hosts" else 0
+            if total > hostrange.MAX_HOSTS_IN_FILE:
+                raise Invalid((name, key), f"too many hosts; {hostrange.LIMITS}; check the ranges")
+    return groups
+
+
 class Pool(Table):
     """One HTCondor pool."""
 
@@ -96,7 +110,7 @@ class Pool(Table):
     limits: Limits = Field(default_factory=Limits)
     scaling: Scaling = Field(default_factory=Scaling)
     providers: Annotated[dict[Name, AnyProvider], Distinct] = {}
-    groups: Annotated[dict[Name, Group], Distinct] = {}
+    groups: Annotated[dict[Name, Group], Distinct, BeforeValidator(_within_host_limit)] = {}
     grid: Grid | None = None
 
     @property
@@ -163,8 +177,9 @@ class Pool(Table):
         for role in ("manager", "submit"):
             if not self.with_role(role):
                 raise Invalid(("groups",), f"no group has the role `{role}`; add it to a group's roles")
+        local = self.local
         for name in self.groups:
-            if self.is_local(name) != self.local:
+            if self.is_local(name) != local:
                 problem = "a local pool listens on loopback only; make every group local, or none"
                 raise Invalid(("groups", name), problem)
         if self.with_role("gateway") and self.grid is None:
