@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from roost.poolfile import Pool
 from roost.poolfile.grid import GATEWAY_PORT
-from roost.render import gateway_host
+from roost.render import cloud, gateway_host
 from roost.state.directory import StateDir
 
 LOCAL_HOST = "localhost"
@@ -66,4 +66,6 @@ def endpoints(pool: Pool, state: StateDir) -> list[Endpoint]:
         homes = [home for home in local_homes(state) if home.name.rpartition("-")[0] in groups]
         return [Endpoint(LOCAL_HOST, port, home) for home in homes if (port := local_port(home))]
     port = (pool.grid and pool.grid.gateway.port) or GATEWAY_PORT
-    return [Endpoint(host, port) for group in groups.values() for host in group.hosts]
+    listed = [host for group in groups.values() for host in group.hosts]
+    made = [vm.host for vm in cloud.fixed_vms(pool, state.pool_id) if vm.group in groups]
+    return [Endpoint(host, port) for host in listed + made]
