@@ -139,6 +139,11 @@ def test_failures_get_their_cause(status, stderr, cause, untouched):
         ("status -f a.toml --json", "status --json"),
         ("scale --file=a.toml workers 3", "scale workers 3"),
         ("exec -fa.toml -- tail -f log", "exec -- tail -f log"),
+        ("status -wf a.toml", "status -w"),
+        ("status -wfa.toml nodes", "status -w nodes"),
+        ("status --file -odd.toml -f b.toml -w", "status -w"),
+        ("report usage --by -few -f a.toml", "report usage --by -few"),
+        ("exec --file a.toml tail -f log", "exec tail -f log"),
         ("exec tail -f log", "exec tail -f log"),
     ],
 )

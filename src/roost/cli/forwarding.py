@@ -2,17 +2,21 @@
 
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
+from contextlib import suppress
+from itertools import dropwhile, islice
+from typing import Any
 
 import typer
 
 from roost import poolfile
+from roost.cli import app
 from roost.cli.context import Context
 from roost.cli.output import err
 from roost.deploy.hosts import ssh
 from roost.deploy.hosts.controller import PROGRAM
 from roost.deploy.hosts.records import Roster
-from roost.errors import RoostError
+from roost.errors import PoolFileError, RoostError
 from roost.render.knob import digest
 
 
@@ -22,8 +26,11 @@ def forward(context: Context) -> None:
     managers = [host.target for host in roster.hosts.values() if host.controller]
     if not managers:
         return
-    if roster.pool_file != digest(poolfile.read(context.file)):
-        err.print(f"note: {context.file.name} has changed since the managers got it; `roost up` applies it.")
+    with suppress(PoolFileError):  # Opening the context has told of a file that cannot be read.
+        if roster.pool_file != digest(poolfile.read(context.file)):
+            err.print(
+                f"note: {context.file.name} has changed since the managers got it; `roost up` applies it."
+            )
     if len(managers) > 1:
         # Trying each in turn would make every command wait for a dead one to time out.
         managers = [ssh.first_to_answer(managers)]
@@ -36,16 +43,31 @@ def forward(context: Context) -> None:
 
 
 def without_file_option(arguments: Sequence[str]) -> list[str]:
-    """The manager has its own copy of the pool file."""
-    kept: list[str] = []
-    words = iter(arguments)
+    """The manager has its own copy of the pool file. The verb's own options say how each word is read."""
+    arguments = list(dropwhile(lambda word: word == "--", arguments))
+    verb = next(name.split() for name in app.VERBS if name.split() == list(arguments[: len(name.split())]))
+    command: Any = typer.main.get_command(app.build(lambda name: name.split() == verb))
+    for word in verb:
+        command = command.commands[word]
+    options = [each for each in command.params if each.param_type_name == "option"]
+    valued = {name for each in options if not (each.is_flag or each.count) for name in each.opts}
+    kept, words = list(verb), iter(arguments[len(verb) :])
     for word in words:
-        if word == "--":
-            kept += [word, *words]
-        elif word in ("-f", "--file"):
-            next(words, None)
-        elif not word.startswith(("--file=", "-f")):
-            kept.append(word)
-            if kept[0] == "exec" and len(kept) > 1:
-                kept += words  # The rest is the command's own.
+        is_option = word.startswith("-") and word != "-"
+        if word == "--" or not (is_option or command.context_settings.get("allow_interspersed_args", True)):
+            return [*kept, word, *words]
+        flags, name, has_value = _split(word, valued) if is_option else ("", "", False)
+        value = list(islice(words, name in valued and not has_value))
+        if name not in ("-f", "--file"):
+            kept += [word, *value]
+        elif flags:
+            kept.append(f"-{flags}")
     return kept
+
+
+def _split(word: str, valued: Set[str]) -> tuple[str, str, bool]:
+    """The leading flags of a word such as `-wfFILE`, the option after them, and whether it has its value."""
+    if word.startswith("--"):
+        return "", word.partition("=")[0], "=" in word
+    at = next((index for index, letter in enumerate(word) if f"-{letter}" in valued), len(word))
+    return word[1:at], f"-{word[at : at + 1]}", at + 1 < len(word)
