@@ -13,6 +13,7 @@ from tests.standin.families.images import Disks
 from tests.standin.families.instances import Instances
 from tests.standin.families.networks import Subnets
 from tests.standin.families.routing import Addresses
+from tests.support.pools import roost
 
 DEFAULT_SUBNET = "projects/my-project/regions/us-east1/subnetworks/default"
 STRANGER = {"machineType": "n2-standard-4", "disks": [{"boot": True}], "networkInterfaces": [{}]}
@@ -105,6 +106,38 @@ def test_a_list_that_fails_is_never_taken_for_an_empty_one(cloud, deployment):
     cloud.fail("secretmanager.projects.secrets.list", errors.denied("secrets.list", "p"), times=math.inf)
     with pytest.raises(RoostError, match=r"secrets\.list"):
         deployment.site.down()
+
+
+@pytest.mark.parametrize(
+    ("unlisted", "gone", "kept"),
+    [
+        ("compute.images.list", {"instances", "instanceGroupManagers", "networks"}, set()),
+        ("compute.instanceGroupManagers.aggregatedList", set(), {"routers", "firewalls", "networks"}),
+    ],
+)
+def test_one_failed_listing_leaves_only_what_is_in_doubt(cloud, deployment, unlisted, gone, kept):
+    deployment.up()
+    deployment.launch("workers-a")
+    cloud.fail(unlisted, errors.denied(unlisted, "p"), times=math.inf)
+    cloud.pace = 0  # The command runs on the wall clock.
+
+    dry, done = (
+        roost("down", "--force", flag, cwd=deployment.directory, check=False)
+        for flag in ("--dry-run", "--yes")
+    )
+
+    assert (dry.returncode, done.returncode, unlisted in dry.stderr, unlisted in done.stderr) == (
+        1,
+        1,
+        True,
+        True,
+    )
+    left = {path.split("/")[-2] for path in cloud.leftovers()}
+    assert kept <= left and not gone & left
+    assert not [vm for vm in cloud[Instances].vms.values() if vm.name.startswith(("manager", "submit"))]
+    cloud.faults.clear()
+    roost("down", "--force", "--yes", cwd=deployment.directory)
+    assert cloud.leftovers() == []
 
 
 def test_without_its_state_directory_a_pool_is_left_alone_and_its_id_is_shown(cloud, deployment):

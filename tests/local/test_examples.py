@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.pools import roost
 from tests.support.waiting import wait_until
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -56,6 +57,13 @@ def test_wrapper(pool):
 
 def test_dag_through_run(pool):
     assert "3 jobs succeeded" in pool.roost("run", "steps.dag").stderr
+    assert output(pool, "step-first.out") == "5\n"
+
+
+def test_dag_from_the_folder_above(pool):
+    (pool.directory / "step-first.out").unlink(missing_ok=True)
+    done = roost("run", f"{pool.directory.name}/steps.dag", "-f", pool.file, cwd=pool.directory.parent)
+    assert "3 jobs succeeded" in done.stderr
     assert output(pool, "step-first.out") == "5\n"
 
 

@@ -153,6 +153,17 @@ def test_it_is_read_and_then_grown_and_shrunk_with_its_own_host_unchanged(pool, 
     assert old.fingerprint() == before
 
 
+def test_down_stops_local_nodes_beside_a_group_of_hosts(pool):
+    pool.file.write_text(pool.file.read_text().replace("{ max = 1 }", "{ min = 1, max = 1 }"))
+    pool.roost("up")
+    wait_until(lambda: any(node.process() for node in pool.elastic_nodes()), "a local node")
+    pool.file.write_text(pool.file.read_text() + '[groups.lab]\nroles = ["execute"]\nhosts = []\n')
+
+    pool.roost("down", "--yes")
+
+    assert (pool.processes(), pool.elastic_nodes()) == ([], [])
+
+
 @pytest.mark.parametrize(
     ("content", "complaint"),
     [

@@ -10,22 +10,32 @@ from typing import Self
 from roost import engine, poolfile
 from roost.condor.batch import CondorBatch
 from roost.condor.client import Client
-from roost.deploy import existing
+from roost.controller.supervisor import STATE_DIR_VARIABLE
+from roost.deploy import existing, strays
 from roost.deploy.local_tools import controller_config
 from roost.engine import account
-from roost.errors import RoostError
+from roost.errors import PoolFileError, RoostError
 from roost.model.protocols import Provider
 from roost.providers.local import LocalNodes
 from roost.providers.local_node import NodeMaker, all_nodes
 from roost.render.settings import Wiring
-from roost.state import StateDir
+from roost.state import StateDir, applied
 from roost.state.wiring import wiring
 
 DEFAULT_FILE = Path("pool.toml")
 GENERATED_FILE = Path(".roost/run/pool.toml")
 """What `roost run` writes for itself when there is no pool file."""
-STATE_DIR_VARIABLE = "ROOST_STATE_DIR"
-"""Set where a controller runs: it fixes the state's place, whatever happens to the pool file."""
+
+
+def chosen_file(file: Path | None) -> Path:
+    return file or (GENERATED_FILE if GENERATED_FILE.exists() and not DEFAULT_FILE.exists() else DEFAULT_FILE)
+
+
+def likely_state(file: Path) -> StateDir:
+    """The state directory of a pool file that cannot be loaded."""
+    if named := os.environ.get(STATE_DIR_VARIABLE):
+        return StateDir(Path(named).resolve())
+    return strays.state_followed_from(file) or applied.likely_state(file)
 
 
 @dataclass(frozen=True)
@@ -35,11 +45,25 @@ class Context:
     state: StateDir
 
     @classmethod
-    def open(cls, file: Path | None, *, at_manager: bool = False) -> Self:
-        """With `at_manager`, a pool whose controller runs elsewhere gets the whole command sent there."""
-        if file is None:
-            file = GENERATED_FILE if GENERATED_FILE.exists() and not DEFAULT_FILE.exists() else DEFAULT_FILE
-        context = cls.of(file, poolfile.load(file))
+    def open(cls, file: Path | None, *, at_manager: bool = False, or_applied: bool = False) -> Self:
+        """With `at_manager`, a pool whose controller runs elsewhere gets the whole command sent there.
+
+        With `or_applied`, the file as it was last applied stands in for one that is broken or gone.
+        """
+        file = chosen_file(file)
+        try:
+            pool = poolfile.load(file)
+        except PoolFileError as error:
+            state = likely_state(file)
+            if not or_applied or not (kept := applied.recall(state, file)):
+                raise
+            from roost.cli.output import err, plain
+
+            err.print(plain(f"warning: {error}\nGoing by {file.name} as it was last applied."))
+            context = cls(file.absolute(), kept, StateDir(state.root, kept.name))
+            context.state.read()
+        else:
+            context = cls.of(file, pool)
         remote_managers = context.pool.with_role("manager") and not context.pool.local
         if at_manager and remote_managers and STATE_DIR_VARIABLE not in os.environ:
             from roost.cli.forwarding import forward
@@ -77,6 +101,7 @@ class Context:
             return existing.client(self.pool, self.state)
         if self.pool.local:
             if not any(node.process() for node in all_nodes(self.state)):
+                strays.refuse(self.state, self.file)
                 raise RoostError(f"pool {self.pool.name} is down", "Start it with `roost up`.")
             return Client(self.state.client_config, self.engine, account.wrapper())
         if not self.state.client_config.exists():

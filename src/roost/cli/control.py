@@ -10,16 +10,16 @@ from pathlib import Path
 from typing import Self
 
 from roost import poolfile
-from roost.cli.context import STATE_DIR_VARIABLE, Context
+from roost.cli.context import Context
 from roost.condor.batch import CondorBatch
 from roost.controller import leadership, loop, supervisor
 from roost.controller.lost import LostNodes
 from roost.controller.store import Store
+from roost.controller.supervisor import STATE_DIR_VARIABLE
 from roost.controller.tick import Controller, Tick
-from roost.errors import PoolFileError, RoostError, StateUnavailable
-from roost.state import StateDir, projects, write_file
+from roost.errors import RoostError, StateUnavailable
+from roost.state import StateDir, applied, projects
 
-_LAST_GOOD = "last-good.toml"
 _TICKING = "ticking"
 _FIRST_TICK_S = 180
 log = logging.getLogger(__name__)
@@ -93,13 +93,7 @@ class Control:
 
     def _open(self, file: Path | None) -> Context:
         """A controller that restarts while its file is broken must still look after the machines."""
-        try:
-            return Context.open(file)
-        except PoolFileError:
-            kept = Path(os.environ.get(STATE_DIR_VARIABLE, "/nonexistent")) / _LAST_GOOD
-            if file is None or not kept.exists():
-                raise
-            return Context.of(file, poolfile.parse(kept.read_text(), file))
+        return Context.open(file, or_applied=STATE_DIR_VARIABLE in os.environ)
 
     def _wire(self, context: Context) -> None:
         with contextlib.ExitStack() as wired:
@@ -139,4 +133,4 @@ class Control:
             return
         self.trouble = None
         with contextlib.suppress(StateUnavailable):
-            write_file(self.context.state.root / _LAST_GOOD, text)
+            applied.record(self.context.state, file, text)

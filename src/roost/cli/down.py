@@ -1,13 +1,17 @@
 """`roost down`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from roost.cli import here, options
-from roost.cli.context import Context
+from roost.cli.context import DEFAULT_FILE, GENERATED_FILE, Context, likely_state
 from roost.cli.output import err
-from roost.state import projects
+from roost.deploy import strays, this_machine
+from roost.deploy.hosts.records import Roster
+from roost.errors import PoolFileError
+from roost.state import StateDir, projects
 
 
 def command(
@@ -21,17 +25,39 @@ def command(
     A local pool keeps its queue and history in the state directory, so waiting jobs are there again after
     the next `up`.
     """
-    context = Context.open(file)
-    projects.refuse_to_abandon(context.pool, context.state)
-    if not here.applies(context):
+    try:
+        context = Context.open(file, or_applied=True)
+    except PoolFileError:
+        # With the folder gone, or only its .roost, there are still the processes to go by.
+        files = [file] if file else [DEFAULT_FILE, GENERATED_FILE]
+        if not any(_stop_strays(likely_state(each), each, force, dry_run) for each in files):
+            raise
+        return
+    pool, state = context.pool, context.state
+    projects.refuse_to_abandon(pool, state)
+    had_strays = _stop_strays(state, context.file, force, dry_run)
+    if not here.applies(context) or Roster.read(state).hosts:
         from roost.cli import remote
 
         remote.down(context, dry_run=dry_run, yes=yes, force=force)
         if not dry_run:
-            projects.leave(context.pool, context.state)
-    elif here.is_running(context):
-        here.down(context, force=force, dry_run=dry_run)
+            projects.leave(pool, state)
+    elif had_strays or this_machine.is_running(state):
+        if state.exists:
+            here.down(context, force=force, dry_run=dry_run)
         if not dry_run:
-            err.print(f"Pool {context.pool.name} is down.")
+            err.print(f"Pool {pool.name} is down.")
     else:
-        err.print(f"Pool {context.pool.name} is already down.")
+        err.print(f"Pool {pool.name} is already down.")
+
+
+def _stop_strays(state: StateDir, file: Path, force: bool, dry_run: bool) -> bool:
+    """False if there are none."""
+    found = strays.of(state, file)
+    if found and not force:
+        this_machine.refuse_while_jobs_run(state, found)
+    if not dry_run:
+        strays.stop(found)
+    for stray in found:
+        err.print(f"{'Would stop' if dry_run else 'Stopped'} the pool that was started in {stray.started_in}")
+    return bool(found)

@@ -28,7 +28,7 @@ def variables(context: Context) -> dict[str, str]:
 
 def command(file: options.File = None, as_json: options.Json = False) -> None:
     """Print the settings that point HTCondor's tools at the pool. Use it as: eval "$(roost env)"."""
-    found = variables(Context.open(file))
+    found = variables(Context.open(file, or_applied=True))
     if as_json:
         emit_json(found)
     else:

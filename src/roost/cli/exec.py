@@ -23,7 +23,7 @@ def command(
 
     The exit status is the command's.
     """
-    context = Context.open(file, at_manager=True)
+    context = Context.open(file, at_manager=True, or_applied=True)
     environment = {**context.client.environment(), **variables(context)}
     if not shutil.which(words[0], path=environment.get("PATH")):
         raise RoostError(

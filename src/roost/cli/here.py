@@ -11,13 +11,11 @@ from roost.cli.context import Context
 from roost.cli.engine import ensure
 from roost.cli.output import err
 from roost.controller import supervisor
-from roost.deploy import existing, gateway, local, priorities, recovery, sleepers, upgrade
-from roost.engine import master
+from roost.deploy import existing, gateway, local, priorities, recovery, this_machine, upgrade
 from roost.errors import RoostError
 from roost.providers.local_node import all_nodes
 from roost.render import sizing
 from roost.state import write_file
-from roost.units import counted
 
 
 def applies(context: Context) -> bool:
@@ -70,7 +68,7 @@ def up(context: Context, *, controller: bool, allow_undersized: bool) -> None:
                 control.await_first_tick(state)
         except BaseException:
             if was_down:
-                _stop_all(context)
+                this_machine.stop(state)
             elif not had_controller:
                 supervisor.stop(state.root)
             raise
@@ -87,22 +85,11 @@ def _local_up(context: Context, found: engine.Engine, see_to_controller: Callabl
         err.print(change)
 
 
-def _stop_all(context: Context) -> None:
-    supervisor.stop(context.state.root)
-    gateway.down(context.state)
-    master.remove(sleepers.nodes(context.state))
-    local.down(context.state)
-
-
-def is_running(context: Context) -> bool:
-    return supervisor.running(context.state.root) or local.has_leftovers(context.state)
-
-
 def down(context: Context, *, force: bool, dry_run: bool = False) -> None:
     state = context.state
     with state.lock("converge"):
         if not force:
-            _refuse_while_jobs_run(context)
+            this_machine.refuse_while_jobs_run(state)
         if dry_run:
             for node in all_nodes(state):
                 err.print(f"Would {'remove' if node.elastic else 'stop'} {node.id}")
@@ -110,19 +97,11 @@ def down(context: Context, *, force: bool, dry_run: bool = False) -> None:
         if not force and supervisor.running(state.root):
             supervisor.stop(state.root)
             try:
-                _refuse_while_jobs_run(context)  # One may have started while the controller ended its tick.
+                this_machine.refuse_while_jobs_run(state)  # One may have started during the last tick.
             except RoostError:
                 control.start_supervised(context)
                 raise
-        _stop_all(context)
-
-
-def _refuse_while_jobs_run(context: Context) -> None:
-    if running := local.running_jobs(context.state):
-        raise RoostError(
-            f"{counted(running, 'job')} still running; nothing was stopped",
-            "Wait, or use --force: those jobs then start again after the next `roost up`.",
-        )
+        this_machine.stop(state)
 
 
 def _borrowed_marker(context: Context) -> Path:

@@ -7,13 +7,14 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import filelock
 
+from roost import poolfile
 from roost.cli import control
 from roost.cli.context import Context
 from roost.cli.forwarding import forward
 from roost.cli.host_output import Failures, failures_in, raise_for, show_plans, show_results, some_of
-from roost.cli.output import confirm, err, out, print_findings
+from roost.cli.output import confirm, err, out, print_error, print_findings
 from roost.controller import supervisor
-from roost.deploy import existing, priorities, recovery
+from roost.deploy import existing, priorities, recovery, this_machine
 from roost.deploy.cloud import Cloud
 from roost.deploy.hosts import controller as on_host
 from roost.deploy.hosts import retirement, ssh
@@ -25,8 +26,9 @@ from roost.deploy.hosts.ssh import Target
 from roost.errors import RoostError, UsageError
 from roost.model.finding import Severity
 from roost.poolfile.fields import nearest
+from roost.providers.local_node import all_nodes
 from roost.render import sizing
-from roost.state import projects
+from roost.state import applied, projects
 
 __all__ = ["converging", "down", "forward", "group_named", "kit", "kit_with_key", "recover", "targets", "up"]
 
@@ -63,6 +65,7 @@ def up(
     ready = kit_with_key(context, controller=controller)
     with converging(context):
         projects.enter(pool, context.state)
+        applied.record(context.state, context.file, poolfile.read(context.file))
         machines = _cloud(context).up() if cloud_changes else []
         fleet = Fleet(ready, targets(context), replace=replace)
         plans |= fleet.plan(machines, patient=True)
@@ -82,31 +85,41 @@ def up(
 
 def down(context: Context, *, dry_run: bool, yes: bool, force: bool) -> None:
     if not context.state.exists:
-        err.print(f"Pool {context.pool.name} was not brought up from here; there is nothing to remove.")
+        err.print(f"Pool {context.pool.name} was not brought up from here, or its state directory is gone.")
+        err.print("Nothing was removed. If it runs, `roost up` recovers the state from its managers.")
         return
     cloud = _cloud(context)
     fleet = Fleet(kit(context), targets(context))
-    deletions = cloud.removals()
-    machines = [target for target in cloud.existing() if target.name in fleet.roster.hosts]
+    deletions, doubts = cloud.survey()
+    in_cloud = bool(deletions or doubts)
     plans = fleet.plan_removal([*ssh.listed(context.pool), *fleet.retired()], force=force)
     if not force:
-        _refuse_while_busy(context, fleet, plans | fleet.plan_removal(machines, force=False), bool(deletions))
+        this_machine.refuse_while_jobs_run(context.state)
+        machines = [target for target in cloud.existing() if target.name in fleet.roster.hosts]
+        _refuse_while_busy(context, fleet, plans | fleet.plan_removal(machines, force=False), in_cloud)
     show_plans(plans)
     for deletion in deletions:
         out.print(deletion)
     if dry_run:
+        for node in all_nodes(context.state):
+            out.print(f"{'remove' if node.elastic else 'stop'} {node.id}, on this machine")
+        if doubts:
+            raise RoostError("\n".join(doubts), _AGAIN.format("down"))
         return
-    if deletions or any(plan.changes for plan in plans.values()):
+    if in_cloud or any(plan.changes for plan in plans.values()):
         confirm("Remove all this?", yes)
     with converging(context):
-        supervisor.stop(context.state.root)
-        if deletions:
-            _delete_cloud(cloud, fleet)
+        this_machine.stop(context.state)
+        left = _delete_cloud(cloud, fleet) if in_cloud else None
         failures = failures_in(plans) | _remove(fleet, [t for t in plans if not plans[t].error], force)
         context.state.client_config.unlink(missing_ok=True)
     if any(token.issued_for == "join" and not token.revoked for token in Register.read(context.state).tokens):
         err.print("Machines that joined by token are not known here. On each, run `roost-host remove`.")
+    if left and failures:
+        print_error(left)
     raise_for(failures, _AGAIN.format("down"))
+    if left:
+        raise left
     kept = " Job queues, history and logs remain on its hosts." if plans else ""
     err.print(f"Pool {context.pool.name} is down.{kept}")
 
@@ -220,14 +233,19 @@ def _refuse_while_busy(
         raise RoostError(problem, "Mend that, or go ahead with --force.")
 
 
-def _delete_cloud(cloud: Cloud, fleet: Fleet) -> None:
+def _delete_cloud(cloud: Cloud, fleet: Fleet) -> RoostError | None:
+    """What is left, which must not keep the listed hosts from going."""
     # Or it would replace the nodes as they go. One that cannot be reached loses its rights with the rest.
     for host in fleet.roster.hosts.values():
         if host.controller:
             ssh.run(host.target, ["systemctl", "stop", on_host.UNIT])
-    for line in cloud.down():
-        err.print(f"Still costs money: {line}")
+    try:
+        for line in cloud.down():
+            err.print(f"Still costs money: {line}")
+    except RoostError as error:
+        return error
     fleet.forget(cloud.targets())
+    return None
 
 
 def _remove(fleet: Fleet, hosts: Sequence[Target], force: bool) -> Failures:

@@ -20,10 +20,11 @@ from roost.cli.output import err, plain, print_findings
 from roost.cli.watch import Outcome, Watch
 from roost.condor import progress
 from roost.controller import supervisor
-from roost.deploy import local
+from roost.deploy import local, this_machine
 from roost.deploy.local_tools import bin_dir
+from roost.doctor.submit import dag
 from roost.errors import RoostError, UsageError
-from roost.render.knob import string
+from roost.render.knob import has_macro, string, text
 from roost.state import write_file
 from roost.units import counted
 
@@ -38,7 +39,7 @@ def command(
 
     A local pool that is down is started first, and stopped afterwards. With no pool file, the pool is the
     size of this machine. As with condor_submit, paths in the file are relative to the current directory.
-    Ctrl-C removes the jobs.
+    A DAG whose submit files are beside it, and not here, runs in its own folder. Ctrl-C removes the jobs.
     """
     if not submit_file.is_file():
         raise RoostError(f"{submit_file}: no such submit file", "Check the path.")
@@ -48,6 +49,9 @@ def command(
             f"pool {context.pool.name} is not on this machine",
             "Use condor_submit on one of its submit hosts, or run this in a directory with no pool file.",
         )
+    this_machine.refuse_to_start(context.pool, context.state, context.file)
+    if submit_file.suffix.lower() == ".dag" and has_macro(path := submit_file.absolute()):
+        raise UsageError(f"DAGMan would expand the $(...) in {path}", "Use a folder with no $ in its name.")
     with (
         _pool_running(context),
         tempfile.TemporaryDirectory(dir=context.state.root, prefix="run-") as scratch,
@@ -107,7 +111,7 @@ def _give_back(context: Context) -> None:
         others = batch.bindings.call(progress.settle)
     if others:
         err.print(f"The pool stays up for {counted(others, 'other job')}; `roost down` stops it.")
-    elif here.is_running(context):
+    elif this_machine.is_running(context.state):
         # With no word from the schedd, a job that runs may be someone else's.
         here.down(context, force=others is not None)
         err.print("Stopped the pool.")
@@ -128,11 +132,13 @@ def _undisturbed() -> Iterator[None]:
 
 def _submit(context: Context, path: Path, log: Path) -> tuple[int, list[Path]]:
     """The cluster, and logs with its events. Ours leaves the user's own `log` alone."""
-    logs, tool, arguments = [log], "condor_submit", ["-append", f"dagman_log = {log}", str(path)]
+    logs, tool, arguments = [log], "condor_submit", ["-append", f"dagman_log = {text(log)}", str(path)]
     if path.suffix.lower() == ".dag":
         # As with a submit file, running it again starts afresh.
         logs, tool, arguments = [Path(f"{path}.nodes.log"), log], "condor_submit_dag", ["-force", *arguments]
         logs[0].unlink(missing_ok=True)
+        if dag.belongs_in_its_folder(path):
+            arguments.insert(0, "-usedagdir")
     done = subprocess.run(
         [bin_dir(context.state) / tool, *arguments],
         env={**context.client.environment(), **variables(context)},

@@ -57,7 +57,7 @@ def command(
         if view not in (None, View.NODES):
             raise UsageError("--claimed and --available choose nodes", "Use them with `roost status nodes`.")
         view = View.NODES
-    context = Context.open(file, at_manager=True)
+    context = Context.open(file, at_manager=True, or_applied=True)
 
     def chosen(status: picture.Json) -> picture.Json:
         nodes = [

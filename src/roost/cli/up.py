@@ -4,11 +4,13 @@ from typing import Annotated
 
 import typer
 
+from roost import poolfile
 from roost.cli import here, options
 from roost.cli.context import Context
 from roost.cli.output import err, out
+from roost.deploy import this_machine
 from roost.errors import PoolFileError
-from roost.state import projects
+from roost.state import applied, projects
 from roost.web.site import noted_url
 
 
@@ -36,6 +38,7 @@ def command(
     if not (context.pool.groups or context.pool.htcondor.collectors):
         raise PoolFileError(f"{context.file}: groups: is missing; there is no pool to bring up")
     projects.refuse_to_abandon(context.pool, context.state)
+    this_machine.refuse_to_start(context.pool, context.state, context.file)
     if not here.applies(context):
         from roost.cli import remote
 
@@ -54,6 +57,7 @@ def command(
         return
     here.up(context, controller=not no_controller, allow_undersized=allow_undersized)
     here.keep_up(context)
+    applied.record(context.state, context.file, poolfile.read(context.file))
     err.print(f"Pool {context.pool.name} is up{'' if steps else '; nothing to change'}.")
     if steps and (url := noted_url(context.state)):
         err.print(f"Its page is at {url}")

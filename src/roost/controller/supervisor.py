@@ -15,6 +15,8 @@ from pathlib import Path
 import psutil
 
 ENDED = "The controller ended with status"
+STATE_DIR_VARIABLE = "ROOST_STATE_DIR"
+"""Set where a controller runs: it fixes the state's place, whatever happens to the pool file."""
 _LOG_BYTES = 5_000_000
 _LONGEST_PAUSE_S = 30
 _STOP_WITHIN_S = 30
@@ -35,7 +37,9 @@ def find(directory: Path, name: str) -> psutil.Process | None:
         pid, started = pid_file(directory, name).read_text().split()
         process = psutil.Process(int(pid))
         if _started(process.pid) == started and process.status() != psutil.STATUS_ZOMBIE:
-            return process
+            # A copy of a state directory has the original's process ids.
+            own = Path(process.environ().get(STATE_DIR_VARIABLE) or directory)
+            return None if pid_file(own, name).exists() and not own.samefile(directory) else process
     return None
 
 

@@ -111,19 +111,32 @@ class Master:
 
 def stop(masters: Sequence[Master]) -> None:
     """Shut down fast, which hands running jobs back to their queue, and leave no process behind."""
-    running = [process for master in masters if (process := master.process())]
-    for process in running:
-        with contextlib.suppress(psutil.NoSuchProcess):
-            process.send_signal(signal.SIGQUIT)
-            process.resume()
-    await_exit(running, _STOP_WITHIN_S)
+    end([process for master in masters if (process := master.process())], signal.SIGQUIT)
     # A master that was killed outright, or hangs, leaves its daemons and their jobs.
     while strays := processes(masters):
-        for process in strays:
-            with contextlib.suppress(psutil.NoSuchProcess):
-                process.kill()
-        if await_exit(strays, _STOP_WITHIN_S):
-            raise RoostError(f"process {strays[0].pid} cannot be ended", "Is a file system hanging?")
+        kill(strays)
+
+
+def end(running: Sequence[psutil.Process], number: signal.Signals) -> list[psutil.Process]:
+    """Send a signal and wait. Returns those that outlast it."""
+    for process in running:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.send_signal(number)
+            process.resume()
+    return await_exit(running, _STOP_WITHIN_S)
+
+
+def kill(running: Sequence[psutil.Process]) -> None:
+    if left := end(running, signal.SIGKILL):
+        raise RoostError(f"process {left[0].pid} cannot be ended", "Is a file system hanging?")
+
+
+def named(among: Iterable[psutil.Process], *names: str) -> list[psutil.Process]:
+    found = []
+    for process in among:
+        with contextlib.suppress(psutil.Error):
+            found += [process] if process.name() in names else []
+    return found
 
 
 def remove(masters: Sequence[Master]) -> None:

@@ -70,8 +70,11 @@ class NodeMaker:
         # The shared port daemon binds the first port in the list, so a manager names itself first.
         collectors = sorted(known.collectors, key=lambda address: not address.endswith(f":{port}"))
         alone = self.pool.local or all(address.startswith(("127.", "localhost")) for address in collectors)
+        runs_jobs = "execute" in self.pool.groups[group].roles
         particular: list[Knob] = [
-            *local.node(self.programs, account.name(), self.pool.domain, port, alone=alone),
+            *local.node(
+                self.programs, account.name(), self.pool.domain, port, executes=runs_jobs, alone=alone
+            ),
             *local.directories(node.home),
             *execute.identity(node.id, self.pool.domain),
         ]

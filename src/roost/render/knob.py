@@ -30,6 +30,11 @@ def text(value: str | PurePath) -> str:
     return plain.replace("$", "$(DOLLAR)")
 
 
+def has_macro(value: str | PurePath) -> bool:
+    """Whether HTCondor would change this, where it reads it without `text`'s quoting."""
+    return bool(re.search(r"\$\w*\(", str(value)))
+
+
 def string(value: str) -> str:
     """A ClassAd string, for an expression that is given to the bindings or to a tool."""
     return '"' + value.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'

@@ -1,5 +1,6 @@
 """Configuration for nodes that are processes on this machine, and for the tools that talk to them."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import PurePath
@@ -49,16 +50,20 @@ def directories(home: PurePath) -> Iterator[Knob]:
 
 
 def node(
-    programs: Programs, user: str, domain: str, port: int | None, *, alone: bool = True
+    programs: Programs, user: str, domain: str, port: int | None, *, executes: bool, alone: bool = True
 ) -> Iterator[Knob]:
     """What every local master needs. Only a manager has a `port`; `alone` is false in a pool elsewhere."""
     yield from installation(programs)
     if alone:
         yield from loopback()
-    yield Knob("USE_SHARED_PORT", port is not None, "Only a manager needs a known port.")
-    if port is not None:
-        yield Knob("SHARED_PORT_PORT", port)
-    yield Knob("SEC_USE_FAMILY_SESSION", False, "Masters on one address take each other for relatives.")
+    yield Knob("USE_SHARED_PORT", executes or port is not None, "Only a manager needs a known port.")
+    if executes or port is not None:
+        yield Knob("SHARED_PORT_PORT", port or 0)
+    yield Knob(
+        "SEC_USE_FAMILY_SESSION",
+        executes,
+        "A startd vacates jobs through it. With no shared port, all on this address pass for relatives.",
+    )
     yield append("ALLOW_ADMINISTRATOR", [f"{user}@{domain}"], "Whoever starts a local pool runs it.")
     yield Knob("QUEUE_SUPER_USERS", f"root, condor, {user}")
     if user == STAND_IN_FOR_ROOT:
@@ -69,11 +74,12 @@ def node(
     for name in ("BASE_CGROUP", "DOCKER", "SINGULARITY", "JAVA", "PREEN"):
         yield Knob(name, "")
     yield Knob("STARTD_DETECT_GPUS", "", "A local node has the GPUs that the pool file declares.")
+    listable = not re.search(r"[\s,]", str(programs.libexec))
     yield Knob(
-        "FILETRANSFER_PLUGINS", "", "Plugins are given as a list, which a space in a path would split."
+        "FILETRANSFER_PLUGINS",
+        "$(LIBEXEC)/curl_plugin, $(LIBEXEC)/data_plugin" if listable else ",",
+        "A space in a path would split this list. A comma lists none; an empty value crashes the starter.",
     )
-    if " " not in str(programs.libexec):
-        yield Knob("FILETRANSFER_PLUGINS", "$(LIBEXEC)/curl_plugin, $(LIBEXEC)/data_plugin")
     yield Knob("MASTER_BACKOFF_CONSTANT", 1, "Restart a crashed daemon at once, and keep trying.")
     yield Knob("MASTER_BACKOFF_CEILING", 10)
     yield Knob("MAX_DEFAULT_LOG", 2_000_000, "Logs rotate at this size.")

@@ -72,7 +72,15 @@ class Cloud:
         return access.login_commands(self._pool, self._state)
 
     def removals(self) -> list[str]:
-        return [removal.text for project in self._projects for removal in teardown.removals(project)]
+        return self.survey()[0]
+
+    def survey(self) -> tuple[list[str], list[str]]:
+        """What `down` would delete, and what it cannot tell."""
+        found = {project.id: teardown.survey(project) for project in self._projects}
+        return (
+            [removal.text for remains in found.values() for removal in remains.removals],
+            [f"{name}: cannot {doubt}" for name, remains in found.items() for doubt in remains.doubts()],
+        )
 
     def down(self) -> list[str]:
         """Returns a line for each kind of thing that still costs money."""

@@ -7,7 +7,7 @@ to groups that the file no longer has.
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import TypeVar
 
@@ -45,26 +45,61 @@ class Removal:
     start: Callable[[], Operation | None]
 
 
-def removals(project: Project) -> list[Removal]:
-    return [removal for stage in _stages(project) for removal in stage()]
+@dataclass(frozen=True)
+class Stage:
+    noun: str
+    look: Callable[[], Iterator[Removal]]
+    finds_machines: bool = False
+    serves_machines: bool = False
+    """A machine that is left needs these to be reached, and to end itself."""
+
+
+@dataclass
+class Remains:
+    """What one look at a project found, and what it could not see."""
+
+    removals: list[Removal] = field(default_factory=list)
+    unlisted: dict[str, ProviderError] = field(default_factory=dict)
+    machines_unknown: bool = False
+
+    def doubts(self) -> list[str]:
+        lines = [f"list each {noun}: {error}" for noun, error in self.unlisted.items()]
+        return lines + ["delete the network and accounts, which VMs may still use"] * self.machines_unknown
+
+
+def survey(project: Project, act: Callable[[list[Removal]], object] = lambda batch: None) -> Remains:
+    """`act` gets each stage's removals before the next stage is looked for."""
+    remains = Remains()
+    for stage in _stages(project):
+        if stage.serves_machines and remains.machines_unknown:
+            continue
+        batch: list[Removal] = []
+        try:
+            batch.extend(stage.look())
+        except ProviderError as error:
+            remains.unlisted[stage.noun] = error
+            remains.machines_unknown |= stage.finds_machines
+        remains.removals += batch
+        act(batch)
+    return remains
 
 
 def remove_all(project: Project, say: Say) -> None:
     """Returns only when a fresh look finds nothing. A controller's last writes can take a second pass."""
     failures: dict[str, ProviderError] = {}
     for _ in range(_PASSES):
-        failures, found = {}, False
-        for stage in _stages(project):
-            batch = list(stage())
-            found = found or bool(batch)
-            failures |= _remove(project, batch, say)
-        if not found:
-            return
-    if left := removals(project):
-        lines = [f"  {each.text}: {failures.get(each.text, 'it is still there')}" for each in left]
-        fix = next((error.fix for error in failures.values() if error.fix), "Mend the cause.")
+        if not (
+            left := survey(project, lambda batch: failures.update(_remove(project, batch, say)))
+        ).removals:
+            break
+    if left.removals or left.unlisted:
+        left = survey(project)
+    lines = [f"{each.text}: {failures.get(each.text, 'it is still there')}" for each in left.removals]
+    if lines := lines + left.doubts():
+        errors = [*left.unlisted.values(), *failures.values()]
+        fix = next((error.fix for error in errors if error.fix), "Mend the cause.")
         raise RoostError(
-            "\n".join([f"some of the pool is left in project {project.id}. roost could not", *lines]),
+            "\n  ".join([f"some of the pool is left in project {project.id}. roost could not", *lines]),
             f"{fix} Then run `roost down` again.",
         )
 
@@ -105,15 +140,23 @@ def _remove(project: Project, batch: list[Removal], say: Say) -> dict[str, Provi
     return failures
 
 
-def _stages(project: Project) -> list[Callable[[], Iterator[Removal]]]:
+def _stages(project: Project) -> list[Stage]:
     """Each is looked for when its turn comes. Managers go first, so that no controller makes more."""
-    compute = ("instanceGroupManagers", "disks", "instanceTemplates", "images", "routers", "firewalls")
+
+    def compute(kind: str, **traits: bool) -> Stage:
+        return Stage(_NOUNS[kind], partial(_compute, project, kind), **traits)
+
+    rest = {"opened subnet": _private_access, "grant": _grants, "secret": _secrets, "account": _accounts}
     return [
-        partial(_lone_vms, project),
-        partial(_compute, project, compute[0]),
-        partial(_strays, project),
-        *(partial(_compute, project, kind) for kind in (*compute[1:], "subnetworks", "networks")),
-        *(partial(stage, project) for stage in (_private_access, _grants, _secrets, _accounts)),
+        Stage("fixed VM", partial(_lone_vms, project), finds_machines=True),
+        compute("instanceGroupManagers", finds_machines=True),
+        Stage("VM outside a group", partial(_strays, project), finds_machines=True),
+        *map(compute, ("disks", "instanceTemplates", "images")),
+        *(
+            compute(kind, serves_machines=True)
+            for kind in ("routers", "firewalls", "subnetworks", "networks")
+        ),
+        *(Stage(noun, partial(look, project), serves_machines=True) for noun, look in rest.items()),
     ]
 
 

@@ -46,6 +46,14 @@ def steps(text: source.Source, directory: Path) -> list[Step]:
     return list(found.values())
 
 
+def belongs_in_its_folder(dag: Path) -> bool:
+    """Whether it names submit files that the current directory lacks, and its own folder has them all."""
+    if not isinstance(text := source.read(dag), source.Source):
+        return False
+    here, beside = (all(s.submit_file.exists() for s in steps(text, base)) for base in (Path(), dag.parent))
+    return beside and not here
+
+
 def steps_using(submit_file: Path) -> Iterator[Step]:
     """A file that a DAG beside it names is checked as that DAG would submit it."""
     for dag in sorted(submit_file.parent.glob("*.dag"))[:20]:
