@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 from roost.condor.activity import Activity, Batch
 from roost.controller.history import Sample
 from roost.model.plan import Plan
-from roost.model.pool_view import NodeState, Unavailable
+from roost.model.pool_view import DaemonFault, NodeState, Unavailable
 from roost.model.snapshot import Cause
 from roost.web.document import simulation_page
 from tests.web.scenes import Stage, claim, large_stage, launch, node, pool, shortfall, tick
@@ -86,6 +86,14 @@ def test_every_text_from_the_pool_stays_text(stage, visit):
         expect(page.locator(f"#{part}")).to_contain_text(MARKUP)
     assert page.locator("img").count() == 0
     assert fits(page)
+
+
+def test_a_failing_daemon_is_stuck_with_its_own_error(stage, visit):
+    stage.recorder.take_faults([DaemonFault("cloud-a", "startd", "keeps crashing", f"No {MARKUP}")])
+    stage.show(tick(node("cloud-a")))
+    page = visit(stage.url)
+    expect(page.locator("#stuck")).to_contain_text(f"The startd of cloud-a keeps crashingNo {MARKUP}")
+    expect(page.locator("#cpus-total")).to_have_text("0")
 
 
 def test_it_says_when_a_source_is_away_and_when_ticks_stop(stage, visit):

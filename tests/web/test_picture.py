@@ -9,7 +9,7 @@ from roost.controller.picture import paint
 from roost.controller.store import Store
 from roost.controller.tick import Controller
 from roost.errors import ProviderUnavailable
-from roost.model.pool_view import NodeState, PoolView, Queue, Unavailable
+from roost.model.pool_view import DaemonFault, NodeState, PoolView, Queue, Unavailable
 from roost.model.snapshot import Phase, Record
 from roost.model.supply import InstanceState
 from roost.simulator.batch import Habits
@@ -84,6 +84,15 @@ def test_a_listed_host_is_missing_until_it_advertises_under_either_name():
         "lab003.example.org": "missing",
     }
     assert {each["group"] for each in status(seen, DESKTOPS.format(3))["nodes"]} == {"desktops"}
+
+
+def test_a_failed_startd_offers_nothing_whatever_its_last_ad_says():
+    names = ("lab001.example.org", "lab002", "joined.example.org")
+    faults = [DaemonFault(name, "startd", "keeps crashing", "no EXECUTE") for name in names]
+    seen = paint(pool(DESKTOPS.format(2)), tick(node(names[0], claim("ann"))), faults=faults).as_json()
+    note = "its startd keeps crashing: no EXECUTE"
+    assert [(each["state"], each["note"]) for each in seen["nodes"]] == [("missing", note)] * 3
+    assert (seen["cpus"]["total"], seen["cpus"]["busy"]) == (0, 0)
 
 
 def test_an_ad_cannot_invent_a_group():

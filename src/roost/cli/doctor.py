@@ -82,6 +82,8 @@ def _host_and_pool(client: Client, main_file: Path, context: Context | None) -> 
         yield from findings
         if context:
             yield from _local_nodes(context, members)
+    elif context:
+        yield from examine.crashing(all_nodes(context.state))
 
 
 def _local_nodes(context: Context, members: Collection[str]) -> Iterator[Finding]:

@@ -13,8 +13,7 @@ from roost.cli import status_views
 from roost.cli.context import Context
 from roost.cli.options import File, Json
 from roost.cli.output import emit_json, out
-from roost.condor import activity
-from roost.controller import loop, picture, supervisor
+from roost.controller import loop, picture, reader, supervisor
 from roost.controller.journal import Journal
 from roost.controller.store import Store
 from roost.controller.tick import Controller, Seconds, Tick
@@ -93,27 +92,23 @@ def _looks(context: Context) -> Generator[tuple[picture.Json, RoostError | None]
             batch = context.batch()
         except RoostError as error:
             down = Tick(Snapshot(time.time(), Unavailable(str(error))), Plan(), Seconds(0, 0))
-            yield _painted(context, down, None), error
+            yield _painted(context, down, reader.Details()), error
             continue
         with batch:
             controller = Controller(
                 context.pool, batch, context.providers, Store(context.state.database, readonly=True)
             )
             while not isinstance((tick := controller.preview()).snapshot.view, Unavailable):
-                jobs, troubles = None, []
-                if not tick.snapshot.view.silent_queues:  # One of those would be waited for a second time.
-                    try:
-                        jobs = batch.bindings.call(activity.activity)
-                    except BatchUnavailable as error:
-                        troubles = [("list of jobs", str(error))]
-                yield _painted(context, tick, jobs, *troubles), None
+                yield _painted(context, tick, reader.details(batch, tick.snapshot.view)), None
         problem = f"pool {context.pool.name} is down or cannot be reached: {tick.snapshot.view.reason}"
-        yield _painted(context, tick, None), BatchUnavailable(problem, "`roost doctor` looks for the cause.")
+        yield (
+            _painted(context, tick, reader.Details()),
+            BatchUnavailable(problem, "`roost doctor` looks for the cause."),
+        )
 
 
-def _painted(
-    context: Context, tick: Tick, jobs: activity.Activity | None, *troubles: tuple[str, str]
-) -> picture.Json:
+def _painted(context: Context, tick: Tick, details: reader.Details) -> picture.Json:
+    jobs, faults, troubles = details
     running = supervisor.find(context.state.root, "controller") is not None
     decisions = []
     try:
@@ -122,7 +117,7 @@ def _painted(
         troubles += (("stored history", str(error)),)
     url = noted_url(context.state) if running else None
     return picture.paint(
-        context.pool, tick, jobs, decisions, controller=running, url=url, troubles=troubles
+        context.pool, tick, jobs, decisions, controller=running, url=url, troubles=troubles, faults=faults
     ).as_json()
 
 

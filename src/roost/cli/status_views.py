@@ -80,6 +80,11 @@ def _warnings(status: Json) -> Iterator[Text]:
         yield Text.assemble(
             (f"{_line(each['source'])} is unavailable: ", "bold yellow"), _line(each["reason"])
         )
+    for fault in status["faults"][:_MOST_ROWS]:
+        what = _line(f"the {fault['daemon']} of {fault['node']} {fault['problem']}:")
+        yield Text.assemble((what, "bold red"), " ", _line(fault["cause"]))
+    if (rest := len(status["faults"]) - _MOST_ROWS) > 0:
+        yield Text(f"and {rest:,} more: roost doctor", "dim")
     for hold in status["hold"] if status["up"] else ():
         yield Text.assemble(("holding back: ", "bold yellow"), _line(hold))
 

@@ -1,12 +1,12 @@
 """Every node that runs jobs, or should: HTCondor's ads joined with providers' machines and listed hosts."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from roost.controller.tick import Tick
 from roost.model.hostnames import HostIndex
-from roost.model.pool_view import Node, PoolView
+from roost.model.pool_view import DaemonFault, Node, PoolView
 from roost.model.resources import Resources
 from roost.model.snapshot import Phase, Snapshot, Supply
 from roost.model.supply import InstanceState
@@ -38,7 +38,7 @@ def short_name(pool: Pool, user: str) -> str:
     return user.removesuffix(f"@{pool.domain}")
 
 
-def take(pool: Pool, tick: Tick) -> list[Entry]:
+def take(pool: Pool, tick: Tick, faults: Sequence[DaemonFault] = ()) -> list[Entry]:
     """In order of name."""
     snapshot = tick.snapshot
     machines = {entry.name: entry for entry in (*_just_launched(tick), *_machines(snapshot))}
@@ -59,7 +59,21 @@ def take(pool: Pool, tick: Tick) -> list[Entry]:
         for host, group in hosts.items()
         if host not in seen
     )
-    return sorted(entries, key=lambda entry: entry.name)
+    return sorted(_with_faults(pool, entries, faults), key=lambda entry: entry.name)
+
+
+def _with_faults(pool: Pool, entries: list[Entry], faults: Sequence[DaemonFault]) -> Iterator[Entry]:
+    """A node whose startd has failed offers nothing, whatever its last ad says."""
+    startds = [fault for fault in faults if fault.daemon == "startd"]
+    known = HostIndex(entry.name for entry in entries if startds)
+    failed = {known.find(fault.node) or fault.node: fault for fault in startds}
+    for entry in entries:
+        if (fault := failed.pop(entry.name, None)) and entry.state != "stopping":
+            yield replace(entry, state="missing", free_cpus=0, held_by={}, busy=_NOTHING, note=str(fault))
+        else:
+            yield entry
+    for name, fault in failed.items():
+        yield Entry(name, "missing", fault.group if fault.group in pool.groups else None, note=str(fault))
 
 
 def _just_launched(tick: Tick) -> Iterator[Entry]:

@@ -11,7 +11,7 @@ from roost.controller.census import JOINED, Entry, short_name
 from roost.controller.decisions import Decision
 from roost.controller.history import Sample
 from roost.controller.tick import Tick
-from roost.model.pool_view import PoolView, Unavailable
+from roost.model.pool_view import DaemonFault, PoolView, Unavailable
 from roost.model.snapshot import Snapshot
 from roost.poolfile import Pool
 
@@ -50,11 +50,12 @@ def paint(
     controller: bool = True,
     url: str | None = None,
     troubles: Sequence[tuple[str, str]] = (),
+    faults: Sequence[DaemonFault] = (),
 ) -> Picture:
     """`troubles` are further sources that are unavailable, each with its reason."""
     snapshot = tick.snapshot
     view = snapshot.view if isinstance(snapshot.view, PoolView) else None
-    nodes = census.take(pool, tick)
+    nodes = census.take(pool, tick, faults)
     rates = usage.rates(nodes)
     priced = not any(isinstance(supply, Unavailable) for supply in snapshot.supplies.values())
     jobs = _jobs(view)
@@ -83,6 +84,7 @@ def paint(
             for quota in sorted(snapshot.quotas, key=lambda quota: -(quota.used + 1) / (quota.limit + 1))
         ],
         "shortfall": tick.plan.as_json()["shortfall"],
+        "faults": [fault._asdict() for fault in faults if view],
         "decisions": [decision._asdict() for decision in decisions],
     }
     return Picture(nodes, rates, summary)

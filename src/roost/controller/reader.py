@@ -1,15 +1,19 @@
-"""Reads the queues for the page and for usage, beside the ticks and at a pace that spares the schedds."""
+"""Reads queues and faults for the page and for usage, beside the ticks and at a pace that spares daemons."""
 
 import contextlib
 import logging
 import threading
 import time
+from collections.abc import Sequence
+from typing import NamedTuple
 
-from roost.condor import activity
+from roost.condor import activity, health
+from roost.condor.batch import CondorBatch
 from roost.condor.bindings import Bindings
 from roost.condor.client import Client
 from roost.controller.recorder import Recorder
 from roost.errors import BatchUnavailable
+from roost.model.pool_view import DaemonFault, PoolView
 from roost.poolfile import Pool
 
 log = logging.getLogger(__name__)
@@ -18,14 +22,39 @@ _REST_FACTOR = 20
 """After a query, this many times its length passes before the next, so that it takes 5% of a schedd."""
 _LONGEST_REST_S = 120
 _HISTORY_EVERY_S = 10
+_FAULTS_EVERY_S = 10
 _LEAVE_START_S = 3
 """A pool that has just come up needs the processors for its first jobs."""
 _QUERY_S = 120
 _LAST_READ_S = 3
 
 
+class Details(NamedTuple):
+    """What people are shown beyond a tick's view."""
+
+    jobs: activity.Activity | None = None
+    faults: Sequence[DaemonFault] = ()
+    troubles: tuple[tuple[str, str], ...] = ()
+    """Those of the two that could not be read, each with the reason."""
+
+
+def details(batch: CondorBatch, view: PoolView) -> Details:
+    """Read at once, for a command that has no `Reader`."""
+    found = Details()
+    try:
+        found = found._replace(faults=health.faults(batch.client, batch.bindings))
+    except BatchUnavailable as error:
+        found = found._replace(troubles=(("health of daemons", str(error)),))
+    try:
+        # A silent schedd would be waited for a second time.
+        return found if view.silent_queues else found._replace(jobs=batch.bindings.call(activity.activity))
+    except BatchUnavailable as error:
+        return found._replace(troubles=(*found.troubles, ("list of jobs", str(error))))
+
+
 class Reader:
     def __init__(self, client: Client, pool: Pool, recorder: Recorder) -> None:
+        self._client = client
         self._pool = pool
         self._recorder = recorder
         self._cursors = dict(recorder.notes.cursors)
@@ -50,11 +79,13 @@ class Reader:
         self._bindings.close()
 
     def _run(self) -> None:
-        activity_due = history_due = 0.0
+        faults_due = activity_due = history_due = 0.0
         self._closing.wait(_LEAVE_START_S)
         while self._ticked.wait() and not self._closing.is_set():
             self._ticked.clear()
             try:
+                if time.monotonic() >= faults_due:
+                    faults_due = _next(self._read_faults(), _FAULTS_EVERY_S)
                 if time.monotonic() >= activity_due:
                     activity_due = _next(self._read_activity(), 0)
                 if time.monotonic() >= history_due:
@@ -67,6 +98,12 @@ class Reader:
         if not self._given_up:
             with contextlib.suppress(BatchUnavailable):
                 self._read_history()
+
+    def _read_faults(self) -> float:
+        self._bindings.call(activity.load)
+        started = time.monotonic()
+        self._recorder.take_faults(health.faults(self._client, self._bindings))
+        return time.monotonic() - started
 
     def _read_activity(self) -> float:
         self._bindings.retire_if_worn()

@@ -18,6 +18,7 @@ from roost.controller.journal import MOST_DECISIONS, Damaged, Journal, Notes
 from roost.controller.picture import Picture
 from roost.controller.tick import Seconds, Tick
 from roost.errors import StateUnavailable
+from roost.model.pool_view import DaemonFault
 from roost.poolfile import Pool
 
 log = logging.getLogger(__name__)
@@ -65,6 +66,7 @@ class Recorder:
         self._published: Published | None = None
         self._seen: tuple[Seen, float] | None = None
         self._activity: Activity | None = None
+        self._faults: Sequence[DaemonFault] = ()
         self._failures: set[tuple[str, str]] = set()
         self._ticks = 0
         self._actions: Counter[tuple[str, bool]] = Counter()
@@ -77,6 +79,9 @@ class Recorder:
 
     def take_activity(self, activity: Activity | None) -> None:
         self._offer(partial(self._note_activity, activity))
+
+    def take_faults(self, faults: Sequence[DaemonFault]) -> None:
+        self._offer(partial(self._note_faults, faults))
 
     def take_finished(self, pool: Pool, jobs: Sequence[Finished], cursors: dict[str, str]) -> bool:
         """False if there is no room for them now."""
@@ -139,6 +144,14 @@ class Recorder:
             self._activity = activity
             self._publish()
 
+    def _note_faults(self, faults: Sequence[DaemonFault]) -> None:
+        # The log keeps the cause after an elastic node, and its own logs, have been removed.
+        for fault in sorted(set(faults).difference(self._faults)):
+            log.warning("%s: %s", fault.node, fault)
+        if faults != self._faults:
+            self._faults = faults
+            self._publish()
+
     def _note_finished(self, pool: Pool, jobs: Sequence[Finished], cursors: dict[str, str]) -> None:
         self._add_usage(usage.of_jobs(pool, jobs, time.time()))
         self.notes.cursors = {**self.notes.cursors, **cursors}
@@ -165,7 +178,13 @@ class Recorder:
         seen, taken = self._seen
         troubles = [*seen.troubles, *([("stored history", self._trouble)] if self._trouble else [])]
         painted = picture.paint(
-            seen.pool, seen.tick, self._activity, self.notes.decisions, url=seen.url, troubles=troubles
+            seen.pool,
+            seen.tick,
+            self._activity,
+            self.notes.decisions,
+            url=seen.url,
+            troubles=troubles,
+            faults=self._faults,
         )
         series = {name: each.copy() for name, each in self.notes.series.items()}
         self._published = Published(

@@ -56,6 +56,21 @@ class Node:
     """The startd's own reason, if none of its slots can run a job. It still advertises their cores."""
 
 
+class DaemonFault(NamedTuple):
+    """A daemon that crashes or offers nothing, on a host whose master is in the pool."""
+
+    node: str
+    """As `Node.name`."""
+    daemon: str
+    problem: str
+    cause: str
+    """The daemon's own error, where its log has one."""
+    group: str | None = None
+
+    def __str__(self) -> str:
+        return f"its {self.daemon} {self.problem}: {self.cause}"
+
+
 @dataclass(frozen=True, slots=True)
 class Shape:
     """Waiting jobs of one user in one queue that ask for the same thing."""

@@ -5,12 +5,12 @@ import os
 import re
 import socket
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from roost import poolfile
-from roost.condor import survey
+from roost.condor import health, survey
 from roost.condor.bindings import Bindings
 from roost.condor.client import Client
 from roost.condor.knobs import NO_CONFIG
@@ -19,8 +19,10 @@ from roost.doctor.host import config, machine, mapfile, names, pool, settings, t
 from roost.doctor.host.settings import Settings
 from roost.doctor.why.idle import negotiator_down
 from roost.doctor.why.jobs import QUERY_S, ask_negotiator
+from roost.engine.master import Master
 from roost.errors import BatchUnavailable
 from roost.model.finding import Finding, Rule, Severity
+from roost.model.pool_view import DaemonFault
 from roost.poolfile import Pool
 from roost.render import settings as render
 from roost.render.knob import config_text
@@ -185,11 +187,20 @@ def whole_pool(client: Client, own: Settings, described: Pool | None) -> tuple[l
         except BatchUnavailable:
             found.append(NOT_CHECKED("A daemon hangs, so UID_DOMAIN was not compared.", "Try again later."))
             seen = bindings.call(survey.survey, False, timeout=QUERY_S)
+        found += pool.failing(health.faults(client, bindings))
         negotiation = ask_negotiator(bindings)
     seen = replace(seen, settings={**_startd_settings(seen, own, described), **seen.settings})
     if negotiation.trouble:
         found.append(negotiator_down("No job can start", negotiation))
     return [*found, *pool.judge(seen, described)], {ad.text("RoostNodeId") for ad in seen.masters}
+
+
+def crashing(masters: Iterable[Master]) -> Iterator[Finding]:
+    """From the logs on this machine, for a local pool whose collector cannot be asked."""
+    for master in masters:
+        if master.process() and master.has_crashed():
+            cause = master.complaint() or "its logs name no fault"
+            yield from pool.failing([DaemonFault(master.home.name, "HTCondor", "has crashed", cause)])
 
 
 def _startd_settings(

@@ -10,6 +10,7 @@ from roost.condor.survey import CLOCK_TOLERANCE_S, Knock, Survey
 from roost.errors import RoostError
 from roost.model.finding import Finding, Rule, Severity
 from roost.model.hostnames import HostIndex
+from roost.model.pool_view import DaemonFault
 from roost.poolfile import Pool
 from roost.render import sizing
 from roost.units import counted, format_mib, format_span
@@ -22,6 +23,7 @@ CLOCKS = Rule("clocks-differ", Severity.WARNING, "A machine's clock is over a mi
 NAMED_LOCALHOST = Rule("node-named-localhost", Severity.ERROR, "A node calls itself localhost.")
 VERSIONS = Rule("versions-differ", Severity.WARNING, "The machines' HTCondor releases are far apart.")
 ABSENT = Rule("hosts-absent", Severity.WARNING, "Hosts of the pool file are not in the pool.")
+FAILING = Rule("daemon-failing", Severity.ERROR, "A daemon crashes or is stopped, or a node offers no cores.")
 NO_SCHEDD = Rule("no-schedd", Severity.WARNING, "The collector lists no submit host.")
 CLOSED = Rule("start-never-true", Severity.WARNING, "Nodes have a START that lets no job in.")
 OVERCOMMITTED = Rule(
@@ -197,6 +199,18 @@ def absent_hosts(survey: Survey, pool: Pool) -> Iterator[Finding]:
             yield ABSENT(
                 message, "`roost up` sets up hosts that are new; on others, run `roost doctor` as root."
             )
+
+
+def failing(faults: Iterable[DaemonFault]) -> Iterator[Finding]:
+    """Hosts that fail alike share one finding."""
+    alike = defaultdict(list)
+    for fault in faults:
+        alike[fault.daemon, fault.problem, fault.cause].append(fault.node)
+    for (daemon, problem, cause), nodes in alike.items():
+        yield FAILING(
+            f"The {daemon} of {_listed(nodes)} {problem}: {cause.rstrip('.')}.",
+            "Mend that on the host, or in the pool file's `knobs`; then run `roost up`.",
+        )
 
 
 def judge(survey: Survey, pool: Pool | None) -> Iterator[Finding]:

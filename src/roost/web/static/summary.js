@@ -56,12 +56,15 @@ export function showTiles(status) {
   show(byId("tiles"), [cores, jobs, nodes, cost].map((draw) => draw(status)));
 }
 
-export function showStuck({ shortfall, batches, nodes, jobs, up }) {
+export function showStuck({ shortfall, faults, batches, nodes, jobs, up }) {
   const item = (kind, title, tag, text) => h(`li.${kind}`, {}, h("div", {}, h("b", {}, title), h("span.tag", {}, tag)), h("p", {}, text));
   const held = batches.filter((batch) => batch.held).sort((a, b) => b.held - a.held)[0];
   const missing = nodes.filter((node) => node.state === "missing").map((node) => node.name);
   const worst = [...shortfall].sort((a, b) => b.jobs - a.jobs);
   const items = [
+    ...faults.slice(0, MOST_STUCK).map(({ node, daemon, problem, cause }) =>
+      item("held", `The ${daemon} of ${node} ${problem}`, null, capital(cause))),
+    faults.length > MOST_STUCK && h("li.more", {}, `and ${faults.length - MOST_STUCK} more, which roost doctor lists`),
     ...worst.slice(0, MOST_STUCK).map(({ jobs, cause, detail }) =>
       item("waiting", `${counted(jobs, "job")} not served`, cause.replace(/[-_]/g, " "), capital(detail))),
     worst.length > MOST_STUCK && h("li.more", {}, `and ${worst.length - MOST_STUCK} more, which roost plan lists`),
