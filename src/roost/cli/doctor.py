@@ -9,7 +9,7 @@ import typer
 
 from roost.cli import options
 from roost.cli.context import Context
-from roost.cli.findings import Ignore, own_client, own_config, report
+from roost.cli.findings import Ignore, own_client, own_config, report, with_account
 from roost.condor.client import Client
 from roost.controller import supervisor
 from roost.doctor.host import examine, pool
@@ -110,7 +110,7 @@ def _with_pool_file(context: Context, file: Path | None) -> Iterator[Finding]:
         yield POOL_DOWN(f"Only the pool file was checked: {error.message}.", error.fix or "")
         yield from pool.undersized(described, {})
         return
-    client = client if client.engine else replace(client, engine=own_client(fetch=True).engine)
+    client = with_account(client if client.engine else replace(client, engine=own_client(fetch=True).engine))
     # The client's file repeats the pool file's knobs, which were judged above.
     seen = _host_and_pool(client, state.client_config, context)
     yield from (finding for finding in seen if finding.file != str(state.client_config))

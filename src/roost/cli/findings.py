@@ -45,7 +45,11 @@ def own_client(*, fetch: bool = False) -> Client:
         if tools is None and fetch:
             with err.status("Fetching HTCondor, whose own parser reads the files"):
                 tools = engine.ensure()
-    client = Client(None if own_config() else NO_CONFIG, tools)
+    return with_account(Client(None if own_config() else NO_CONFIG, tools))
+
+
+def with_account(client: Client) -> Client:
+    """The client, made to work for root on a machine that has no account for HTCondor."""
     return replace(client, wrapper=account.wrapper()) if _lacks_account(client) else client
 
 
