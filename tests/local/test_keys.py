@@ -36,7 +36,9 @@ def as_worker(pool, tmp_path):
 
     def run(tool, *words, stdin=""):
         command = [pool.state.root / "bin" / tool, *words]
-        return subprocess.run(command, env=environment, input=stdin, capture_output=True, text=True)
+        return subprocess.run(
+            command, env=environment, input=stdin, capture_output=True, text=True, timeout=90
+        )
 
     return run
 
@@ -49,6 +51,12 @@ def test_no_daemon_trades_a_workers_token_for_another(as_worker, daemon, key):
     assert "eyJ" not in done.stdout
     assert "Server " in done.stderr, "the daemon itself must have refused"
     assert as_worker("condor_status").returncode == 0
+
+
+def test_a_request_for_a_token_is_refused_before_the_worker_can_approve_it(as_worker):
+    done = as_worker("condor_token_request", "-identity", f"workers-big@workers.{DOMAIN}")
+
+    assert "does not have a signing key" in done.stderr
 
 
 @pytest.mark.parametrize("kind", ["startd", "master"])
