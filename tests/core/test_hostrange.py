@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from roost import poolfile
 from roost.errors import PoolFileError
 from roost.poolfile.hostrange import expand
+from tests.support.pools import HEAD
 
 
 def test_ranges_lists_and_several_brackets():
@@ -61,3 +62,9 @@ def test_many_faulty_overrides_get_ten_messages():
     with pytest.raises(PoolFileError) as raised:
         poolfile.parse(text, Path("pool.toml"))
     assert len(raised.value.message.splitlines()) == 10
+
+
+def test_the_fixed_nodes_of_a_provider_count_as_hosts():
+    text = HEAD + "size = { min = 1000000000, max = 1000000000 }"
+    with pytest.raises(PoolFileError, match=r"groups\.head: too many hosts"):
+        poolfile.parse(text, Path("pool.toml"))

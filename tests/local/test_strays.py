@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+import sys
 
 import psutil
 import pytest
@@ -48,8 +49,11 @@ def test_a_renamed_folder_keeps_its_running_job_until_forced_and_its_queue_after
 
 
 def test_a_deleted_folder_is_reached_by_its_old_path(pool):
-    shutil.rmtree(pool.directory)
-    assert "Would stop" in roost("down", "--dry-run", "-f", pool.file, cwd="/").stderr
+    script = 'rm -rf "$PWD"; "$0" -m roost down --dry-run'
+    stayed = subprocess.run(
+        ["sh", "-c", script, sys.executable], cwd=pool.directory, capture_output=True, text=True
+    )
+    assert "Would stop" in stayed.stderr
     assert pool.alive()
     assert "Stopped" in roost("down", "-f", pool.file, cwd="/").stderr
     assert pool.alive() == []

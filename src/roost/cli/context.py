@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
+import psutil
+
 from roost import engine, poolfile
 from roost.condor.batch import CondorBatch
 from roost.condor.client import Client
@@ -28,6 +30,8 @@ GENERATED_FILE = Path(".roost/run/pool.toml")
 
 
 def chosen_file(file: Path | None) -> Path:
+    if not Path("/proc/self/cwd").readlink().exists():  # A shell that stayed in a deleted folder.
+        return Path(psutil.Process().cwd(), file or DEFAULT_FILE)
     return file or (GENERATED_FILE if GENERATED_FILE.exists() and not DEFAULT_FILE.exists() else DEFAULT_FILE)
 
 

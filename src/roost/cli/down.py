@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from roost.cli import here, options
-from roost.cli.context import DEFAULT_FILE, GENERATED_FILE, Context, likely_state
+from roost.cli.context import GENERATED_FILE, Context, chosen_file, likely_state
 from roost.cli.output import err
 from roost.deploy import strays, this_machine
 from roost.deploy.hosts.records import Roster
@@ -29,7 +29,8 @@ def command(
         context = Context.open(file, or_applied=True)
     except PoolFileError:
         # With the folder gone, or only its .roost, there are still the processes to go by.
-        files = [file] if file else [DEFAULT_FILE, GENERATED_FILE]
+        chosen = chosen_file(file)
+        files = [chosen] if file else [chosen, chosen.parent / GENERATED_FILE]
         if not any(_stop_strays(likely_state(each), each, force, dry_run) for each in files):
             raise
         return

@@ -136,7 +136,10 @@ class Pool(Table):
     @model_validator(mode="after")
     def _groups_have_a_source(self) -> Self:
         owners: dict[str, str] = {}
+        fixed = 0
         for name, group in self.groups.items():
+            if (fixed := fixed + group.fixed_nodes) > hostrange.MAX_HOSTS_IN_FILE:
+                raise Invalid(("groups", name), f"too many hosts; {hostrange.LIMITS}; check each `size`")
             for host in group.hosts:
                 if owners.setdefault(host, name) != name:
                     problem = f"{host} is in group {owners[host]} too; give it one group with several roles"
