@@ -17,7 +17,8 @@ from roost.controller.lost import LostNodes
 from roost.controller.store import Store
 from roost.controller.supervisor import STATE_DIR_VARIABLE
 from roost.controller.tick import Controller, Tick
-from roost.errors import RoostError, StateUnavailable
+from roost.deploy import vetting
+from roost.errors import PoolFileError, RoostError, StateUnavailable
 from roost.state import StateDir, applied, projects
 
 _TICKING = "ticking"
@@ -93,7 +94,14 @@ class Control:
 
     def _open(self, file: Path | None) -> Context:
         """A controller that restarts while its file is broken must still look after the machines."""
-        return Context.open(file, or_applied=STATE_DIR_VARIABLE in os.environ)
+        context = Context.open(file, or_applied=STATE_DIR_VARIABLE in os.environ)
+        try:
+            vetting.refuse_bad_knobs(context.pool, context.file)
+        except PoolFileError:
+            if not (kept := applied.recall(context.state, context.file)):
+                raise
+            return replace(context, pool=kept)
+        return context
 
     def _wire(self, context: Context) -> None:
         with contextlib.ExitStack() as wired:
@@ -124,6 +132,7 @@ class Control:
             if not projects.named(before) <= projects.named(pool):
                 raise RoostError(f"{file}: the machines in a project that it no longer names would be lost")
             if pool != before:
+                vetting.refuse_bad_knobs(pool, file)
                 self._wire(Context(file, pool, self.context.state))
                 log.info("following the changes to %s", file)
         except (RoostError, OSError) as error:

@@ -9,6 +9,7 @@ from roost.cli import here, options
 from roost.cli.context import Context
 from roost.cli.output import err, out
 from roost.deploy import this_machine
+from roost.deploy import vetting
 from roost.errors import PoolFileError
 from roost.state import applied, projects
 from roost.web.site import noted_url
@@ -37,6 +38,7 @@ def command(
     context = Context.open(file)
     if not (context.pool.groups or context.pool.htcondor.collectors):
         raise PoolFileError(f"{context.file}: groups: is missing; there is no pool to bring up")
+    vetting.refuse_bad_knobs(context.pool, context.file)
     projects.refuse_to_abandon(context.pool, context.state)
     this_machine.refuse_to_start(context.pool, context.state, context.file)
     if not here.applies(context):

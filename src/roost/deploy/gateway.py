@@ -152,11 +152,8 @@ def _write(pool: Pool, grid: Grid, state: StateDir, engine: Engine, node: LocalN
         pool_schedd=f"{account.name()}@{node.id}.{pool.domain}",
         pool_spool=text(node.home / "spool"),
     )
-    knobs = [
-        *_process(engine, running),
-        *gateway.knobs(pool, grid, layout),
-        *raw(grid.gateway.knobs, "grid.gateway.knobs"),
-    ]
+    ours = [*_process(engine, running), *gateway.knobs(pool, grid, layout)]
+    knobs = [*ours, *raw(grid.gateway.knobs, "grid.gateway.knobs", ours)]
     # A schedd that is not root lets nobody act for another, so the router enters as the user.
     Issuer(state, pool.domain).keep(home / "tokens/router", f"{account.name()}@{pool.domain}")
     trust.create()

@@ -9,7 +9,7 @@ from roost.poolfile import Group, Pool
 from roost.render import execute, grid, lost
 from roost.render.knob import Knob, config_text
 from roost.render.part import Directory, File, Part, Secret, Service
-from roost.render.settings import Wiring, raw, settings
+from roost.render.settings import Wiring, own_settings, raw, settings
 
 __all__ = ["Bundle", "Directory", "File", "Part", "Secret", "Service", "bundle"]
 
@@ -79,6 +79,8 @@ def bundle(
 ) -> Bundle:
     """`particular` and `extra` are what one way of deploying adds: settings, and everything else."""
     group = pool.groups[group_name]
+    particular = list(particular)
+    ours = list(own_settings(pool, group_name, wiring, particular))
     config = config_text(settings(pool, group_name, wiring, particular))
     part = Part(
         files=(File(f"{CONFIG_DIR}/50-roost.conf", config, service=CONDOR),),
@@ -90,7 +92,9 @@ def bundle(
     added = lost.part(pool, group) + grid.part(pool, group_name, wiring.collectors) + (extra or Part())
     overrides = {
         host: File(
-            f"{CONFIG_DIR}/60-roost-host.conf", config_text(_own(pool, group_name, host)), service=CONDOR
+            f"{CONFIG_DIR}/60-roost-host.conf",
+            config_text(_own(pool, group_name, host, ours)),
+            service=CONDOR,
         )
         for host in group.overrides
     }
@@ -102,11 +106,11 @@ def holds_key(group: Group) -> bool:
     return set(group.roles) != {"execute"}
 
 
-def _own(pool: Pool, group_name: str, host: str) -> Iterator[Knob]:
+def _own(pool: Pool, group_name: str, host: str, of_group: list[Knob]) -> Iterator[Knob]:
     override = pool.groups[group_name].overrides[host]
-    yield from execute.attributes(override.attributes)
-    yield from grid.host_knobs(pool, pool.groups[group_name], host)
-    yield from raw(override.knobs, f'groups.{group_name}.overrides."{host}".knobs')
+    ours = [*execute.attributes(override.attributes), *grid.host_knobs(pool, pool.groups[group_name], host)]
+    yield from ours
+    yield from raw(override.knobs, f'groups.{group_name}.overrides."{host}".knobs', [*of_group, *ours])
 
 
 def _repository(repository: str) -> str:

@@ -8,6 +8,7 @@ from roost.poolfile.grid import GATEWAY_PORT, Grid
 from roost.render import gateway
 from roost.render.knob import Knob, config_text
 from roost.render.part import Directory, File, Part, Secret, Service
+from roost.render.raw_knobs import raw
 
 UNIT = "condor-ce.service"
 CONFIG = "/etc/condor-ce/condor_config"
@@ -89,8 +90,10 @@ def _daemons(pool: Pool, grid: Grid, collectors: Sequence[str]) -> Part:
         pool_spool="$(ROOST_POOL_SPOOL)",
         pool_tokens=PurePath("/etc/condor/tokens.d"),
     )
-    own = (Knob(name, value) for name, value in grid.gateway.knobs.items())
-    config = config_text([*gateway.knobs(pool, grid, layout), *own])
+    ours = list(gateway.knobs(pool, grid, layout))
+    # With no comments, since any change to this file restarts the gateway.
+    given = (Knob(knob.name, knob.value) for knob in raw(grid.gateway.knobs, "grid.gateway.knobs", ours))
+    config = config_text([*ours, *given])
     includes = "".join(f"include ifexist : {path}\n" for path in (_HOST_NAME, _FOUND))
     files = (
         File(CONFIG, config_text(_base()), service=UNIT, unless=_PACKAGE),

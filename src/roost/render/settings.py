@@ -1,11 +1,14 @@
 """All the settings of one group, in the order in which they apply."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from roost.poolfile import Pool
 from roost.render import elastic, execute, grid, lost, policy, roles, security, site
 from roost.render.knob import Knob
+from roost.render.raw_knobs import raw
+
+__all__ = ["Wiring", "own_settings", "raw", "settings"]
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,14 @@ class Wiring:
 
 def settings(pool: Pool, group_name: str, wiring: Wiring, particular: Iterable[Knob] = ()) -> Iterator[Knob]:
     """`particular` is what one kind of deployment or one machine adds. Only the user's knobs follow it."""
+    ours = list(own_settings(pool, group_name, wiring, particular))
+    yield from ours
+    yield from raw(pool.htcondor.knobs, "htcondor.knobs", ours)
+    yield from raw(pool.groups[group_name].knobs, f"groups.{group_name}.knobs", ours)
+
+
+def own_settings(pool: Pool, group_name: str, wiring: Wiring, particular: Iterable[Knob]) -> Iterator[Knob]:
+    """Those that roost makes, without the site's."""
     group = pool.groups[group_name]
     yield from roles.knobs(pool, group, wiring.collectors)
     yield from roles.membership(wiring.pool_id, group_name)
@@ -32,10 +43,3 @@ def settings(pool: Pool, group_name: str, wiring: Wiring, particular: Iterable[K
     yield from lost.knobs(pool, group)
     yield from grid.knobs(pool, group)
     yield from particular
-    yield from raw(pool.htcondor.knobs, "htcondor.knobs")
-    yield from raw(group.knobs, f"groups.{group_name}.knobs")
-
-
-def raw(knobs: Mapping[str, str], table: str) -> Iterator[Knob]:
-    for index, (name, value) in enumerate(knobs.items()):
-        yield Knob(name, value, "" if index else f"From {table} in the pool file.")
