@@ -9,7 +9,7 @@ from roost import poolfile
 from roost.deploy import vetting
 from roost.errors import PoolFileError
 from roost.render.bundle import bundle
-from roost.render.settings import Wiring
+from roost.render.settings import Wiring, settings
 from tests.support.pools import pool_text, roost
 
 FILE = Path("pool.toml")
@@ -98,6 +98,15 @@ def test_up_exits_2_and_changes_nothing(tmp_path, text, flag):
 
     assert done.returncode == 2 and "groups.workers.knobs.START" in done.stderr
     assert not (tmp_path / ".roost").exists()
+
+
+def test_a_sites_condition_is_joined_to_our_guard():
+    pool = poolfile.parse(pool_text() + table("htcondor.knobs", {"START_VANILLA_UNIVERSE": "Site"}), FILE)
+
+    *_, given, joined = settings(pool, "head", Wiring("0", ("cm",)))
+
+    assert given.value == "Site"
+    assert joined.value.startswith("($(START_VANILLA_UNIVERSE)) && (") and "RoostLostNodes" in joined.value
 
 
 def test_lists_keep_our_entries_whatever_the_site_sets():

@@ -23,6 +23,11 @@ _EXPRESSION = re.compile(
     r"|(GROUP_SORT|SEC_TOKEN_REVOCATION|TRANSFER_QUEUE_USER|SINGULARITY_IMAGE|OFFLINE_EXPIRE)_EXPR"
     r"|JOB_ROUTER_SOURCE_JOB_CONSTRAINT|STARTD_SLOT_WEIGHT|SCHEDD_SLOT_WEIGHT"
 )
+# Numbers that the table leaves out.
+_NUMBER = re.compile(
+    r"(RESERVED_)?(MEMORY|DISK)|NUM_SLOTS(_TYPE_\d+)?|(MAX_)?FILE_DESCRIPTORS|CLASSAD_LIFETIME"
+    r"|(MASTER|COLLECTOR|NEGOTIATOR|SCHEDD|SHADOW|STARTD|STARTER)(_\w+)?_(INTERVAL|TIMEOUT|DELAY)"
+)
 # Daemons have readers of their own for these, which take a unit.
 _TAKES_UNIT = re.compile(
     r"MAX_\w*(LOG|HISTORY)\w*|\w+_LOG_MAX_SIZE|JOB_DEFAULT_REQUEST\w+|SCHEDD_ROUND_ATTR_\w+|\w+_CRON_\w+_PERIOD"
@@ -44,8 +49,9 @@ def load(settings: Sequence[tuple[str, str]]) -> None:
         _types[name] = type(htcondor.param[name])
         htcondor.param[name] = _defaults[name]
     htcondor.reload_config()
-    # Only a setting that is already in the table may refer to its own earlier value.
+    # Only a setting that is in the table may refer to its own earlier value, and a default is not put there.
     for name, value in {name: _expanded(name) for name, _ in settings}.items():
+        htcondor.param[name] = _SCRATCH
         htcondor.param[name] = value
     for name, value in settings:
         htcondor.param[name] = value
@@ -66,7 +72,8 @@ def fault(name: str, numeric: bool) -> str | None:
     if _EXPRESSION.fullmatch(bare) or (bare in advertised and _types[bare] is str):
         return f"HTCondor cannot parse {shown} as an expression" if result is None else None
     default = _evaluated(_defaults[bare])
-    if _types[bare] is str and not numeric and type(default) not in (bool, int, float):
+    numeric = numeric or bool(_NUMBER.fullmatch(bare)) or type(default) in (bool, int, float)
+    if _types[bare] is str and not numeric:
         return None
     # A longer expression that is undefined here may be one that a daemon evaluates against an ad.
     stray_word = (
