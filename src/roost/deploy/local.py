@@ -13,6 +13,8 @@ from roost.condor import presence
 from roost.condor.bindings import Bindings
 from roost.condor.client import Client
 from roost.deploy import local_tools, ports
+from roost.deploy.canary import Scope
+from roost.deploy.local_change import Fixed, Reconfiguration, forget_last_good, is_due
 from roost.engine import Engine, account, master
 from roost.errors import BatchUnavailable, RoostError
 from roost.poolfile import LocalProvider, Machine, Pool
@@ -24,38 +26,24 @@ Report = Callable[[str], None]
 
 _ANSWER_WITHIN_S = 120
 _ROLE_DAEMONS = {"submit": "Scheduler", "execute": "Machine"}
-# A startd reads these once, and ignores a reconfiguration that changes them.
-_READ_AT_START = re.compile(
-    r"(?mi)^(?:NUM_CPUS|MEMORY|DISK|MACHINE_RESOURCE_\w+|(?:NUM_SLOTS|SLOT)_TYPE_\d+) =.*"
-)
-
-
-@dataclass(frozen=True)
-class Fixed:
-    """A node that is there whenever the pool is up."""
-
-    node: LocalNode
-    group: str
-    machine: Machine | None
-    port: int | None
 
 
 def is_up(state: StateDir) -> bool:
     return any(node.process() for node in all_nodes(state) if not node.record().get("elastic"))
 
 
-def changes(pool: Pool, state: StateDir, engine: Engine | None) -> list[str]:
+def changes(pool: Pool, state: StateDir, engine: Engine | None, scope: Scope) -> list[str]:
     """What `up` would do."""
     found = []
-    for fixed in fixed_nodes(pool, state):
+    for fixed in _in_scope(pool, state, scope):
         if not (engine and fixed.node.process()):
             found.append(f"start {fixed.node.id}")
-        elif fixed.node.config.read_text() != _config(NodeMaker(pool, state, engine), fixed):
+        elif is_due(NodeMaker(pool, state, engine), fixed):
             found.append(f"reconfigure {fixed.node.id}")
     return found
 
 
-def up(pool: Pool, state: StateDir, engine: Engine, report: Report, meanwhile: Callable[[], object]) -> None:
+def up(pool: Pool, state: StateDir, engine: Engine, report: Report, meanwhile: Callable[[], object], scope: Scope) -> None:
     """Returns when the daemons answer. On failure, stops whatever it started.
 
     The caller holds the `converge` lock. `meanwhile` runs while the daemons are starting.
@@ -65,17 +53,17 @@ def up(pool: Pool, state: StateDir, engine: Engine, report: Report, meanwhile: C
     _choose_ports(pool, state)
     local_tools.write(pool, state, engine)
     maker, client = NodeMaker(pool, state, engine), Client(state.client_config, engine, account.wrapper())
-    wanted, started = fixed_nodes(pool, state), []
+    wanted = _in_scope(pool, state, scope)
+    stopped = [fixed for fixed in wanted if not fixed.node.process()]
+    running, started = [fixed for fixed in wanted if fixed not in stopped], []
     with Bindings(client) as bindings:
         bindings.start()
         try:
-            for fixed in wanted:
-                if fixed.node.process():
-                    _reconfigure(maker, client, fixed, report)
-                    continue
+            for fixed in stopped:
                 started.append(fixed.node)
                 _start(maker, fixed)
                 report(f"Started {fixed.node.id} ({', '.join(pool.groups[fixed.group].roles)})")
+            _reconfigure(Reconfiguration(maker, client), running, scope.force, report)
             meanwhile()
             _await_daemons(pool, bindings, wanted, started)
         except BaseException:
@@ -122,31 +110,32 @@ def fixed_nodes(pool: Pool, state: StateDir) -> list[Fixed]:
     ]
 
 
-def _config(maker: NodeMaker, fixed: Fixed) -> str:
-    return maker.config(fixed.node, fixed.group, fixed.machine, fixed.port)
-
-
 def _start(maker: NodeMaker, fixed: Fixed) -> None:
     master.stop([fixed.node])  # A master that was killed may have left daemons.
     for log in fixed.node.home.glob("log/*Log"):
         log.replace(log.with_suffix(".old"))  # Else an old fault would be blamed for a new one.
     maker.write(fixed.node, fixed.group, fixed.machine, fixed.port)
+    forget_last_good(fixed.node)
     fixed.node.start(maker.engine)
 
 
-def _reconfigure(maker: NodeMaker, client: Client, fixed: Fixed, report: Report) -> None:
-    before = fixed.node.config.read_text()
-    if not maker.write(fixed.node, fixed.group, fixed.machine, fixed.port):
-        return
-    fixed.node.signal(signal.SIGHUP)
-    report(f"Reconfigured {fixed.node.id}")
-    if fixed.machine and _READ_AT_START.findall(before) != _READ_AT_START.findall(
-        fixed.node.config.read_text()
-    ):
-        client.run(
-            "condor_restart", "-peaceful", "-startd", "-constraint", f'RoostNodeId == "{fixed.node.id}"'
-        )
-        report(f"{fixed.node.id} takes its new size when its jobs have ended")
+def _reconfigure(change: Reconfiguration, running: list[Fixed], force: bool, report: Report) -> None:
+    failures = []
+    for fixed, outcome in change.run(running, force=force):
+        if outcome.error:
+            failures.append(RoostError(f"{fixed.node.id}: {outcome.error}", outcome.error.fix))
+        elif notes := outcome.said("note"):
+            report(f"{fixed.node.id}: {notes[0]}")
+        else:
+            report("; it ".join([f"Reconfigured {fixed.node.id}", *outcome.said("waiting")]))
+    if failures:
+        raise RoostError("\n".join(map(str, failures)), failures[0].fix)
+
+
+def _in_scope(pool: Pool, state: StateDir, scope: Scope) -> list[Fixed]:
+    nodes = fixed_nodes(pool, state)
+    chosen = scope.chosen({fixed.node.id: fixed.group for fixed in nodes}, pool.groups)
+    return [fixed for fixed in nodes if fixed.node.id in chosen]
 
 
 def _refuse_what_needs_a_restart(pool: Pool, state: StateDir) -> None:

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from roost.deploy.hosts import credentials, ssh
 from roost.deploy.hosts.credentials import Issued, Register
-from roost.deploy.hosts.fleet import _in_parallel as in_parallel
+from roost.deploy.hosts.fleet import in_parallel
 from roost.deploy.hosts.records import Roster
 from roost.deploy.hosts.report import Report
 from roost.deploy.hosts.ssh import Target

@@ -12,7 +12,8 @@ import psutil
 
 from roost.condor.client import Client
 from roost.deploy.listing import await_listing
-from roost.deploy.local import Fixed, Report, fixed_nodes
+from roost.deploy.local import Report, fixed_nodes
+from roost.deploy.local_change import Fixed
 from roost.engine import Engine, account, master
 from roost.poolfile import Pool
 from roost.providers.local_node import LocalNode, NodeMaker

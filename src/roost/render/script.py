@@ -9,7 +9,7 @@ from importlib.resources import files
 from roost.render.bundle import FORMAT, Bundle
 from roost.render.knob import digest
 
-_SOURCES = ("common", "packages", "files", "services", "removal", "probe", "main")
+_SOURCES = ("common", "packages", "files", "services", "proof", "removal", "probe", "main")
 
 
 def program() -> str:

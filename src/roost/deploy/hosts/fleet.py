@@ -2,10 +2,13 @@
 
 import math
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from itertools import chain
 
 from roost import poolfile
+from roost.deploy.canary import Cohort, Rollout
 from roost.deploy.hosts import ssh
 from roost.deploy.hosts.kit import Kit
 from roost.deploy.hosts.records import Roster, Visited
@@ -48,28 +51,36 @@ class Fleet:
             found |= self._run(booting, "plan")
         return {target: found[target] for target in targets}
 
-    def apply(self, plans: Mapping[Target, Report]) -> Results:
+    def apply(self, plans: Mapping[Target, Report], *, force: bool = False) -> Results:
         """Managers, then submit hosts, then the rest. Hosts that cannot be planned are passed over."""
         managers = [target for target in self.with_role("manager") if target in plans]
         submit = [target for target in self.with_role("submit") if target in plans and target not in managers]
         control = {*managers, *submit}
         flags: list[str] = []
+
+        def change(targets: Sequence[Target], evict: bool) -> Results:
+            return self._change({target: plans[target] for target in targets}, flags, evict)
+
+        rollout = Rollout(lambda target: target.name, change, self._roll_back, force)
         for stage in (managers, submit, [target for target in plans if target not in control]):
+            due = {target: plans[target] for target in stage if self._is_due(target, plans[target])}
+            settled = {target: plans[target] for target in stage if target not in due}
+            new = [target for target, plan in due.items() if plan.jobs is None]
             failures = 0
-            for target, report in self._apply_stage(stage, plans, flags):
+            for target, report in chain(settled.items(), rollout.run(self._cohorts(due, settled), new)):
                 failures += report.error is not None
                 yield target, report
             if stage is managers and managers and failures == len(managers):
-                flags = ["--no-wait"]  # there is no pool to wait for
-            elif stage is managers and failures == 0:
+                flags.append("--no-wait")  # there is no pool to wait for
+            elif stage is managers and failures == 0 and managers == self.with_role("manager"):
                 self.roster.pool_file = digest(poolfile.read(self.kit.pool_file))
                 self.roster.write(self.kit.state)
 
-    def probe(self) -> Results:
+    def probe(self, among: Container[Target]) -> Results:
         """Run a job on each execute node that has not run one yet. Needs a submit host that works."""
         roster = self.roster
         nodes = [
-            t for t in self.with_role("execute") if roster.is_member(t) and not roster.hosts[t.name].probed
+            t for t in self.with_role("execute") if t in among and roster.is_member(t) and not roster.hosts[t.name].probed
         ]
         for submitter in list(filter(roster.is_member, self.with_role("submit")))[:1]:
             for start in range(0, len(nodes), _PROBED_AT_ONCE):
@@ -110,23 +121,34 @@ class Fleet:
             raise report.error
         return "\n".join(report.lines)
 
-    def _apply_stage(self, stage: list[Target], plans: Mapping[Target, Report], flags: list[str]) -> Results:
-        quiet: list[Target] = []
-        restarting: list[Target] = []
-        for target in stage:
-            plan, known = plans[target], self.roster.hosts.get(target.name)
-            if plan.error or (self.roster.is_member(target) and not plan.changes):
-                yield target, plan
-                continue
-            (restarting if plan.restarts else quiet).append(target)
-            earlier = known or Visited(target=target)
+    def _is_due(self, target: Target, plan: Report) -> bool:
+        unproved = "unproved" in plan.said("standing")
+        return not plan.error and bool(plan.changes or unproved or not self.roster.is_member(target))
+
+    def _cohorts(self, due: Mapping[Target, Report], settled: Mapping[Target, Report]) -> list[Cohort[Target]]:
+        def kind(target: Target) -> tuple[str, frozenset[str]]:
+            # A host's own knobs hide the group's, so it proves nothing for hosts without them.
+            own = self.kit.pool.groups[target.group].overrides.get(target.name)
+            return target.group, frozenset(map(str.upper, own.knobs if own else ()))
+
+        proved = {kind(t) for t, plan in settled.items() if not (plan.error or plan.said("standing"))}
+        alike = defaultdict(list)
+        for target in sorted((t for t in due if due[t].jobs is not None), key=lambda t: _fitness(due[t])):
+            alike[kind(target)].append(target)
+        return [Cohort(targets, key in proved) for key, targets in alike.items()]
+
+    def _change(self, plans: Mapping[Target, Report], flags: list[str], evict: bool) -> Results:
+        for target in plans:
+            earlier = self.roster.hosts.get(target.name) or Visited(target=target)
             self.roster.hosts[target.name] = earlier.model_copy(update={"target": target, "member": False})
         # Noted before anything is done, so that `down` knows of a host that was left half done.
         self.roster.write(self.kit.state)
+        quiet = [target for target, plan in plans.items() if not plan.restarts]
+        restarting = [target for target, plan in plans.items() if plan.restarts]
         try:
             # A tenth at a time, which for managers and submit hosts means one by one.
-            for batch, width in ((quiet, _AT_ONCE), (restarting, math.ceil(len(stage) / 10))):
-                for target, report in self._run(batch, "apply", *flags, width=width):
+            for batch, width in ((quiet, _AT_ONCE), (restarting, math.ceil(len(plans) / 10))):
+                for target, report in self._run(batch, "apply", *flags, *["--force"] * evict, width=width):
                     entry = self.roster.hosts[target.name]
                     entry.member = report.error is None and not flags
                     if report.error is None:
@@ -135,13 +157,18 @@ class Fleet:
         finally:
             self.roster.write(self.kit.state)
 
+    def _roll_back(self, target: Target) -> Report:
+        ((_, report),) = self._run([target], "roll-back")
+        self.roster.hosts[target.name].member = bool(report.said("restored"))
+        return report
+
     def _run(self, targets: Sequence[Target], *arguments: str, width: int = _AT_ONCE) -> Results:
         scripts = {target: self._script(target) for target in targets}
 
         def run(target: Target) -> Report:
             return ssh.run_script(target, scripts[target], *arguments, "--name", target.name, *self._flags)
 
-        return _in_parallel(targets, run, width)
+        return in_parallel(targets, run, width)
 
     def _script(self, target: Target) -> str:
         key = target.group, target.name if self.kit.differs_by_host(target.group) else ""
@@ -153,7 +180,14 @@ class Fleet:
 
     def _remove(self, targets: Sequence[Target], flags: list[str]) -> Results:
         text = script.removal(self.kit.wiring.pool_id)
-        return _in_parallel(targets, lambda target: ssh.run_script(target, text, *flags))
+        return in_parallel(targets, lambda target: ssh.run_script(target, text, *flags))
+
+
+def _fitness(plan: Report) -> tuple[bool, bool, bool, bool, int]:
+    """Least for the best canary: one that has begun, else a healthy one with the least to lose."""
+    standing, waiting = plan.said("standing"), bool(plan.said("waiting"))
+    begun = "refused" in standing or ("unproved" in standing and not plan.changes)
+    return not begun, "sick" in standing, bool(plan.jobs), not waiting, plan.jobs or 0
 
 
 def _probe(submitter: Target, nodes: Sequence[Target]) -> Results:
@@ -176,7 +210,7 @@ def _probe(submitter: Target, nodes: Sequence[Target]) -> Results:
             )
 
 
-def _in_parallel(
+def in_parallel(
     targets: Sequence[Target], run: Callable[[Target], Report], width: int = _AT_ONCE
 ) -> Results:
     """Results as they come."""

@@ -37,6 +37,11 @@ class Report:
         return any(change.startswith("restart HTCondor") for change in self.changes)
 
     @property
+    def jobs(self) -> int | None:
+        """How many a restart would end. None for a host that has never run in the pool."""
+        return next(map(int, self.said("jobs")), None)
+
+    @property
     def size(self) -> tuple[int, int] | None:
         """Cores, and memory in MiB."""
         for line in self.said("size"):

@@ -15,7 +15,7 @@ CONFIG_DIR=/etc/condor/config.d
 NAME_FILE=$CONFIG_DIR/49-roost-name.conf
 
 bundle=$RECORDS name='' secrets='' token_file='' dry_run='' check='' replace='' force='' wait_s=150
-changed='' moved='' family='' scratch=''
+changed='' moved='' trial_began='' family='' scratch=''
 
 # The reader may be gone: an ssh connection can drop at any moment.
 say() { printf '%s\n' "$*" 2>/dev/null || :; }

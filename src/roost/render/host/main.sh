@@ -6,13 +6,14 @@ usage: roost-host ACTION [OPTION...]
   apply      install HTCondor, write its files, start it, and wait until the pool lists this host
   plan       show what apply would change
   install    only packages and files, with HTCondor left off: for a machine image
+  roll-back  go back to the last bundle that HTCondor ran well on, after an apply that failed
   remove     take back all that roost added
 options:
   --name NAME        the name of this node in the pool; by default the host's own
   --token-file FILE  the token from `roost token GROUP --format token`; - is standard input
   --secrets DIR      a file for each secret that the manifest names
   --replace          set an old HTCondor set-up aside
-  --force            remove even if jobs are running
+  --force            remove, or restart HTCondor, even if jobs are running
   --no-wait          do not wait for the pool
   --dry-run          change nothing
 END
@@ -24,6 +25,7 @@ report_size() {
 
 prepare() {
     check_shared
+    keep_last_good
     deal_with_old_install
     converge_packages
     converge_directories
@@ -36,7 +38,7 @@ activate() {
     stop_stale_services
     drop_stale_files
     converge_services
-    await_membership
+    prove
 }
 
 install_only() {
@@ -56,14 +58,20 @@ perform() {
     case $action in
     install) install_only ;;
     apply)
-        if [ -n "$dry_run" ]; then report_size; else check_secrets; fi
+        if [ -n "$dry_run" ]; then
+            report_size
+            report_standing
+        else
+            check_secrets
+            tell_refusal
+        fi
         prepare
         activate
         ;;
     # Salt writes the files itself, between these two.
     prepare) prepare ;;
     activate) activate ;;
-    restart-when-empty) restart_condor ;;
+    restart-when-empty) restart_and_prove ;;
     esac
 }
 
@@ -86,7 +94,7 @@ while [ $# -gt 0 ]; do
     -h | --help) usage && exit ;;
     plan) action=apply dry_run=yes ;;
     probe) action=probe && shift && nodes=$* && break ;;
-    apply | install | remove | prepare | activate | restart-when-empty) action=$1 ;;
+    apply | install | remove | prepare | activate | roll-back | restart-when-empty) action=$1 ;;
     *) usage >&2 && exit 2 ;;
     esac
     shift
@@ -107,6 +115,10 @@ probe)
 remove)
     if [ -d "$RECORDS" ]; then take_lock; fi
     remove_all
+    ;;
+roll-back)
+    take_lock
+    roll_back
     ;;
 *)
     [ "$action" != restart-when-empty ] || await_last_job

@@ -20,7 +20,9 @@ probe_nodes() {
     cluster=$(sed -n 's/^\([0-9][0-9]*\)\..*/\1/p' "$scratch/output")
     deadline=$(($(date +%s) + wait_s))
     while [ "$(date +%s)" -lt $deadline ]; do
-        if pending=$(condor_q "$cluster" -af JobStatus) && ! say "$pending" | grep -qx '[126]'; then break; fi
+        if condor_q "$cluster" -af RoostProbeNode JobStatus >"$scratch/queue" && look_at_slots; then
+            probe_is_due || break
+        fi
         sleep 1
     done
     condor_q "$cluster" -af RoostProbeNode 'HoldReason ?: LastRejMatchReason ?: "it was not started"' >"$scratch/left" || :
@@ -28,6 +30,8 @@ probe_nodes() {
     for node; do
         if [ "$(cat "$node.out" 2>/dev/null)" = "$node" ]; then
             say "ran: $node"
+        elif grep -qxF "$node 1" "$scratch/queue" && is_in_use "$node"; then
+            say "occupied: $node"
         else
             say "stuck: $node $(awk -v node="$node" '$1 == node { $1 = ""; print }' "$scratch/left")"
         fi
@@ -36,18 +40,39 @@ probe_nodes() {
     rm -rf "$workplace"
 }
 
+# For each slot: its node, whether it has room for a probe, and whether something else has taken it.
+look_at_slots() {
+    condor_status -af Machine '(State == "Unclaimed" && Cpus > 0 && Memory >= 128) =?= true' \
+        '(State != "Unclaimed" && substr(RemoteUser ?: "", 0, 7) != "nobody@") =?= true' >"$scratch/slots"
+}
+
+has_room() { grep -q "^$1 true" "$scratch/slots"; }
+is_in_use() { grep -q "^$1 [a-z]* true" "$scratch/slots"; }
+
+# Jobs that were waiting take a new node first, and a probe behind them might wait for days.
+probe_is_due() {
+    while read -r node status; do
+        case $status in
+        2 | 6) return 0 ;;
+        1) if has_room "$node" || ! is_in_use "$node"; then return 0; fi ;;
+        esac
+    done <"$scratch/queue"
+    return 1
+}
+
 # A node that is full, or whose owner is at work, is healthy and yet cannot start a job.
 probe() {
-    condor_status -af Machine State Cpus -constraint 'DynamicSlot =!= true' >"$scratch/slots" ||
-        fail "cannot ask the collector"
+    look_at_slots || fail "cannot ask the collector"
     free=''
     for node; do
         case $node in *[!a-z0-9.-]*) fail "$node is not a node's name" ;; esac
-        case $(awk -v node="$node" '$1 == node { print ($2 == "Unclaimed" && $3 > 0 ? "free" : "taken") }' "$scratch/slots") in
-        *free*) free="$free $node" ;;
-        *taken*) say "occupied: $node" ;;
-        *) say "stuck: $node it is not in the pool" ;;
-        esac
+        if has_room "$node"; then
+            free="$free $node"
+        elif grep -q "^$node " "$scratch/slots"; then
+            say "occupied: $node"
+        else
+            say "stuck: $node it is not in the pool"
+        fi
     done
     # shellcheck disable=SC2086
     [ -z "$free" ] || probe_nodes $free

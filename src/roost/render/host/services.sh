@@ -2,7 +2,7 @@
 # Services. Each is refreshed when its files differ from those that it last read.
 
 is_active() { systemctl -q is-active "$1" 2>/dev/null; }
-restart_is_waiting() { is_active roost-restart.service; }
+restart_is_waiting() { [ "$action" != restart-when-empty ] && is_active roost-restart.service; }
 
 # The pool's own daemons, by parent: a job or a user may be running another HTCondor.
 daemon_pid() {
@@ -83,6 +83,10 @@ converge_service() { # UNIT VERB
 converge_condor() {
     [ -n "$dry_run" ] || quietly condor_config_val DAEMON_LIST ||
         fail "HTCondor cannot read its configuration" "Mend the knob named above. The daemons were left as they are."
+    if [ -n "$force" ] && restart_is_waiting && change "stop waiting for jobs"; then
+        systemctl stop roost-restart.service
+        remember started-with ''
+    fi
     if ! is_active condor.service; then
         if change "start HTCondor"; then restart_condor; fi
     elif restart_is_waiting; then
@@ -91,9 +95,20 @@ converge_condor() {
     elif ! condor_is_current || [ -n "$moved" ] || [ "$(restart_fingerprint)" != "$(recalled started-with)" ]; then
         if change "restart HTCondor, without evicting any job"; then restart_when_empty; fi
     else
-        converge_service condor.service reload
+        reload_condor
         apply_revocations
     fi
+}
+
+reload_condor() {
+    [ "$(contents condor.service | fingerprint)" != "$(recalled read-condor.service)" ] || return 0
+    change "reload condor.service" || return 0
+    stopped=$(stopped_daemons)
+    begin_trial
+    control reload condor.service
+    remember read-condor.service "$(contents condor.service | fingerprint)"
+    # The master waits up to an hour before it tries again a daemon that keeps dying.
+    for daemon in $stopped; do quietly condor_on -daemon "$daemon" 2>/dev/null || :; done
 }
 
 # A collector checks a token once, and then keeps the session. No job depends on it running.
@@ -111,14 +126,14 @@ stop_taking_jobs() {
 }
 
 restart_when_empty() {
-    if [ -n "$(daemon_pid condor_startd)" ]; then
+    if [ -z "$force" ] && [ -n "$(daemon_pid condor_startd)" ]; then
         stop_taking_jobs || :
         for _ in $(seq 60); do
             if [ -z "$(daemon_pid condor_startd)" ] || [ "$(running_jobs)" != 0 ]; then break; fi
             sleep 0.5
         done
     fi
-    if [ "$(running_jobs)" = 0 ]; then
+    if [ -n "$force" ] || [ "$(running_jobs)" = 0 ]; then
         restart_condor
     else
         quietly systemd-run --collect --unit roost-restart --description "Restart HTCondor once no job runs" \
@@ -136,6 +151,7 @@ await_last_job() {
 restart_condor() {
     upgraded=yes
     condor_is_current || package_manager install "$(condor_candidate)" || upgraded=''
+    begin_trial
     control restart condor.service
     remember started-with "$(restart_fingerprint)"
     remember read-condor.service "$(contents condor.service | fingerprint)"
@@ -144,12 +160,12 @@ restart_condor() {
 }
 
 is_listed() { # KIND
-    timeout 20 condor_status "-$1" -af Machine -constraint "Machine == \"$machine\"" 2>"$scratch/refusal" | grep -q .
+    if [ "$1" = startd ]; then ours=$(ours_since_trial); else ours="Machine == \"$machine\""; fi
+    timeout 20 condor_status "-$1" -af Machine -constraint "$ours" 2>"$scratch/refusal" | grep -q .
 }
 
 # condor_master stays up, and exits 0, when its node cannot join. Only the collector knows.
 await_membership() {
-    [ -z "$dry_run" ] && [ "$wait_s" != 0 ] && ! restart_is_waiting || return 0
     machine=$(condor_config_val FULL_HOSTNAME)
     deadline=$(($(date +%s) + wait_s)) refusals=0
     kinds=master
@@ -157,12 +173,12 @@ await_membership() {
     if has_role execute; then kinds="$kinds startd"; fi
     for kind in $kinds; do
         until is_listed "$kind"; do
+            check_daemons_live
             if grep -qE 'AUTHENTICATE|DENIED' "$scratch/refusal"; then refusals=$((refusals + 1)); fi
             if [ "$(date +%s)" -ge $deadline ] || [ $refusals -ge 5 ]; then explain_absence "$kind"; fi
             sleep 1
         done
     done
-    say "member: $machine"
 }
 
 explain_absence() {
@@ -174,9 +190,6 @@ explain_absence() {
         head -n 3 "$scratch/refusal" | indent >&2
         fail "cannot reach $managers" "Check the name, and that TCP port 9618 is open from here to there."
     fi
-    logs=$(condor_config_val LOG)
-    for log in MasterLog StartLog SchedLog; do
-        tail -n 200 "$logs/$log" 2>/dev/null | grep -E 'ERROR|exited with' | tail -n 2 | indent >&2
-    done
-    fail "the $1 daemon did not appear in the pool within $wait_s s" "See the logs in $logs."
+    show_last_words
+    fail "the $1 daemon did not appear in the pool within $wait_s s" "See the logs in $(condor_config_val LOG)."
 }
