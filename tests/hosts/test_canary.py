@@ -1,4 +1,4 @@
-"""Changes that parse and still break a host, under running jobs. The tests run in order and share the pool."""
+"""Changes that parse and still break a host, under running jobs. The tests share the pool, in order."""
 
 from types import SimpleNamespace
 

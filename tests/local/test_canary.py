@@ -10,7 +10,7 @@ pytestmark = pytest.mark.scenarios
 
 POOL = f"""{HEAD}
 [groups.fixed]
-roles = ["manager", "execute"]
+roles = ["submit", "execute"]
 provider = "here"
 size = {{ min = 2, max = 2 }}
 machines = [{{ type = "small", cpus = 1, memory = "1GiB" }}]

@@ -12,6 +12,7 @@ from roost.cli.engine import ensure
 from roost.cli.output import err
 from roost.controller import supervisor
 from roost.deploy import existing, gateway, local, priorities, recovery, this_machine, upgrade
+from roost.deploy.canary import WHOLE_POOL, Scope
 from roost.errors import RoostError
 from roost.providers.local_node import all_nodes
 from roost.render import sizing
@@ -23,13 +24,13 @@ def applies(context: Context) -> bool:
     return pool.local or (bool(pool.htcondor.collectors) and all(map(pool.is_local, pool.groups)))
 
 
-def changes(context: Context, *, controller: bool) -> list[str]:
+def changes(context: Context, *, controller: bool, scope: Scope = WHOLE_POOL) -> list[str]:
     found = engine.find(context.pool.htcondor.series)
     steps = [] if found else ["fetch HTCondor"]
     if lost := recovery.look(context.pool, context.state).summary:
         steps.append(f"recover {lost}")
-    steps += local.changes(context.pool, context.state, found) if context.pool.local else []
-    if found and context.pool.local:
+    steps += local.changes(context.pool, context.state, found, scope) if context.pool.local else []
+    if found and context.pool.local and not scope.only:
         outdated = upgrade.pending(context.pool, context.state, found)
         steps += [f"move {fixed.node.id} to HTCondor {found.version}" for fixed in outdated]
     if controller != supervisor.running(context.state.root):
@@ -37,7 +38,7 @@ def changes(context: Context, *, controller: bool) -> list[str]:
     return steps
 
 
-def up(context: Context, *, controller: bool, allow_undersized: bool) -> None:
+def up(context: Context, *, controller: bool, allow_undersized: bool, scope: Scope = WHOLE_POOL) -> None:
     pool, state = context.pool, context.state
     if pool.local and not allow_undersized:
         sizing.refuse_undersized(pool, dict.fromkeys(pool.groups, psutil.virtual_memory().total // 2**20))
@@ -60,7 +61,7 @@ def up(context: Context, *, controller: bool, allow_undersized: bool) -> None:
 
         try:
             if pool.local:
-                _local_up(context, found, see_to_controller)
+                _local_up(context, found, see_to_controller, scope)
             else:
                 existing.up(pool, state)
                 see_to_controller()
@@ -74,12 +75,14 @@ def up(context: Context, *, controller: bool, allow_undersized: bool) -> None:
             raise
 
 
-def _local_up(context: Context, found: engine.Engine, see_to_controller: Callable[[], None]) -> None:
+def _local_up(
+    context: Context, found: engine.Engine, see_to_controller: Callable[[], None], scope: Scope
+) -> None:
     pool, state = context.pool, context.state
-    if upgrade.roll(pool, state, found, err.print):
+    if not scope.only and upgrade.roll(pool, state, found, err.print):
         supervisor.stop(state.root)  # The next one makes nodes of the new series.
     gateway.prepare(pool, state)
-    local.up(pool, state, found, err.print, see_to_controller)
+    local.up(pool, state, found, err.print, see_to_controller, scope)
     gateway.up(pool, state, found, err.print)
     for change in priorities.apply(pool, state, context.client.output):
         err.print(change)

@@ -15,6 +15,7 @@ from roost.cli.host_output import Failures, failures_in, raise_for, show_plans, 
 from roost.cli.output import confirm, err, out, print_error, print_findings
 from roost.controller import supervisor
 from roost.deploy import existing, priorities, recovery, this_machine
+from roost.deploy.canary import Scope
 from roost.deploy.cloud import Cloud
 from roost.deploy.hosts import controller as on_host
 from roost.deploy.hosts import retirement, ssh
@@ -37,16 +38,24 @@ _BUSY = "jobs are running"
 
 
 def up(
-    context: Context, *, dry_run: bool, yes: bool, controller: bool, replace: bool, allow_undersized: bool
+    context: Context,
+    *,
+    dry_run: bool,
+    yes: bool,
+    controller: bool,
+    replace: bool,
+    allow_undersized: bool,
+    scope: Scope,
 ) -> None:
     pool = context.pool
     if recover(context, dry_run=dry_run, compare=True, replace=replace) and dry_run:
         return
-    cloud_changes = _preflight(context, allow_undersized)
+    cloud_changes = [] if scope.only else _preflight(context, allow_undersized)
     fleet = Fleet(kit(context, controller=controller), targets(context), replace=replace)
+    chosen = scope.chosen({target.name: target.group for target in fleet.targets}, pool.groups)
     # A VM that is about to be made or started has nothing to compare with yet.
-    plans = fleet.plan(ssh.listed(pool) if cloud_changes else fleet.targets)
-    removals = retirement.plan(fleet)
+    plans = fleet.plan(ssh.listed(pool) if cloud_changes else [t for t in fleet.targets if t.name in chosen])
+    removals = {} if scope.only else retirement.plan(fleet)
     for change in cloud_changes:
         out.print(change)
     show_plans(plans)
@@ -69,14 +78,15 @@ def up(
         machines = _cloud(context).up() if cloud_changes else []
         fleet = Fleet(ready, targets(context), replace=replace)
         plans |= fleet.plan(machines, patient=True)
-        failures = show_results(retirement.reopen(fleet)) | show_results(fleet.apply(plans))
-        failures |= show_results(retirement.retire(fleet))
+        failures = {} if scope.only else show_results(retirement.reopen(fleet))
+        failures |= show_results(fleet.apply(plans, force=scope.force))
+        failures |= {} if scope.only else show_results(retirement.retire(fleet))
         if pool.htcondor.collectors:
             _supervise_here(context, controller)
         else:
             ready.write_client_config()
             recovery.deposit(pool, context.state, fleet.targets)
-            failures |= _exercise(fleet)
+            failures |= _exercise(fleet, plans)
     raise_for(failures, _AGAIN.format("up"))
     err.print(f"Pool {pool.name} is up{'' if changing else '; nothing to change'}.")
     for login in _cloud(context).logins():
@@ -195,13 +205,13 @@ def _refuse_undersized(context: Context, plans: Mapping[Target, Report]) -> None
     sizing.refuse_undersized(context.pool, memory_mib, cpus)
 
 
-def _exercise(fleet: Fleet) -> Failures:
+def _exercise(fleet: Fleet, plans: Mapping[Target, Report]) -> Failures:
     """What takes a pool that answers."""
     if not any(fleet.roster.is_member(manager) for manager in fleet.with_role("manager")):
         return {}
     for change in priorities.apply(fleet.kit.pool, fleet.kit.state, fleet.on_a_manager):
         err.print(change)
-    return show_results(fleet.probe())
+    return show_results(fleet.probe(plans))
 
 
 def _supervise_here(context: Context, controller: bool) -> None:

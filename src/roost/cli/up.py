@@ -8,9 +8,9 @@ from roost import poolfile
 from roost.cli import here, options
 from roost.cli.context import Context
 from roost.cli.output import err, out
-from roost.deploy import this_machine
-from roost.deploy import vetting
-from roost.errors import PoolFileError
+from roost.deploy import this_machine, vetting
+from roost.deploy.canary import Scope
+from roost.errors import PoolFileError, UsageError
 from roost.state import applied, projects
 from roost.web.site import noted_url
 
@@ -27,6 +27,13 @@ def command(
     replace: Annotated[
         bool, typer.Option("--replace", help="On hosts, replace an HTCondor set-up that roost did not make.")
     ] = False,
+    only: Annotated[
+        list[str] | None, typer.Option("--only", metavar="NAME...", help="Change only these hosts or groups.")
+    ] = None,
+    more: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Try a change at once on a busy canary, whose jobs are evicted.")
+    ] = False,
     dry_run: options.DryRun = False,
     yes: options.Yes = False,
 ) -> None:
@@ -35,6 +42,11 @@ def command(
     Run it again after changing the file; when nothing has changed, it does nothing. For servers and cloud
     projects it shows its changes and asks first. A local pool never asks.
     """
+    if more and not only:
+        raise UsageError(
+            f"unexpected argument {more[0]!r}", "Name hosts after --only, and a pool file after -f."
+        )
+    scope = Scope((*(only or ()), *(more or ())), force)
     context = Context.open(file)
     if not (context.pool.groups or context.pool.htcondor.collectors):
         raise PoolFileError(f"{context.file}: groups: is missing; there is no pool to bring up")
@@ -50,14 +62,15 @@ def command(
             yes=yes,
             controller=not no_controller,
             replace=replace,
+            scope=scope,
             allow_undersized=allow_undersized,
         )
         return
-    steps = here.changes(context, controller=not no_controller)
+    steps = here.changes(context, scope=scope, controller=not no_controller)
     if dry_run:
         out.print("\n".join(f"Would {step}" for step in steps) or "Nothing to change.")
         return
-    here.up(context, controller=not no_controller, allow_undersized=allow_undersized)
+    here.up(context, scope=scope, controller=not no_controller, allow_undersized=allow_undersized)
     here.keep_up(context)
     applied.record(context.state, context.file, poolfile.read(context.file))
     err.print(f"Pool {context.pool.name} is up{'' if steps else '; nothing to change'}.")

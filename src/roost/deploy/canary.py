@@ -70,7 +70,9 @@ class Rollout(Generic[Node]):
             else:
                 rest += others
         if self.stopped_by:
-            yield from ((node, Report((f"note: left as it was, as {self.stopped_by} failed",))) for node in rest)
+            yield from (
+                (node, Report((f"note: left as it was, as {self.stopped_by} failed",))) for node in rest
+            )
         else:
             yield from self._change(rest, evict=False)
 

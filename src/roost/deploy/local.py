@@ -1,11 +1,8 @@
 """A pool of processes on this machine: bringing it up, and taking it down."""
 
 import contextlib
-import re
-import signal
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import psutil
 
@@ -17,7 +14,7 @@ from roost.deploy.canary import Scope
 from roost.deploy.local_change import Fixed, Reconfiguration, forget_last_good, is_due
 from roost.engine import Engine, account, master
 from roost.errors import BatchUnavailable, RoostError
-from roost.poolfile import LocalProvider, Machine, Pool
+from roost.poolfile import LocalProvider, Pool
 from roost.providers.local_node import LocalNode, NodeMaker, all_nodes
 from roost.state import StateDir, wiring
 from roost.state.tokens import Issuer
@@ -43,7 +40,9 @@ def changes(pool: Pool, state: StateDir, engine: Engine | None, scope: Scope) ->
     return found
 
 
-def up(pool: Pool, state: StateDir, engine: Engine, report: Report, meanwhile: Callable[[], object], scope: Scope) -> None:
+def up(
+    pool: Pool, state: StateDir, engine: Engine, report: Report, meanwhile: Callable[[], object], scope: Scope
+) -> None:
     """Returns when the daemons answer. On failure, stops whatever it started.
 
     The caller holds the `converge` lock. `meanwhile` runs while the daemons are starting.

@@ -168,4 +168,6 @@ def _since(marks: dict[Path, int], log: Path) -> str:
 def _failure(problem: str, node: LocalNode, marks: dict[Path, int]) -> RoostError:
     logs = sorted(node.home.glob("log/*Log"))
     said = [f"    {line}" for log in logs for line in re.findall(r".*ERROR.*", _since(marks, log))[-2:]]
-    return RoostError("\n".join([problem, *said]), "Mend `knobs` in the pool file, then run `roost up` again.")
+    return RoostError(
+        "\n".join([problem, *said]), "Mend `knobs` in the pool file, then run `roost up` again."
+    )

@@ -80,7 +80,9 @@ class Fleet:
         """Run a job on each execute node that has not run one yet. Needs a submit host that works."""
         roster = self.roster
         nodes = [
-            t for t in self.with_role("execute") if t in among and roster.is_member(t) and not roster.hosts[t.name].probed
+            t
+            for t in self.with_role("execute")
+            if t in among and roster.is_member(t) and not roster.hosts[t.name].probed
         ]
         for submitter in list(filter(roster.is_member, self.with_role("submit")))[:1]:
             for start in range(0, len(nodes), _PROBED_AT_ONCE):
@@ -125,7 +127,9 @@ class Fleet:
         unproved = "unproved" in plan.said("standing")
         return not plan.error and bool(plan.changes or unproved or not self.roster.is_member(target))
 
-    def _cohorts(self, due: Mapping[Target, Report], settled: Mapping[Target, Report]) -> list[Cohort[Target]]:
+    def _cohorts(
+        self, due: Mapping[Target, Report], settled: Mapping[Target, Report]
+    ) -> list[Cohort[Target]]:
         def kind(target: Target) -> tuple[str, frozenset[str]]:
             # A host's own knobs hide the group's, so it proves nothing for hosts without them.
             own = self.kit.pool.groups[target.group].overrides.get(target.name)
@@ -210,9 +214,7 @@ def _probe(submitter: Target, nodes: Sequence[Target]) -> Results:
             )
 
 
-def in_parallel(
-    targets: Sequence[Target], run: Callable[[Target], Report], width: int = _AT_ONCE
-) -> Results:
+def in_parallel(targets: Sequence[Target], run: Callable[[Target], Report], width: int = _AT_ONCE) -> Results:
     """Results as they come."""
     if any(target.ssh_options for target in targets):
         width = min(width, _AT_ONCE_THROUGH_JUMP)

@@ -8,8 +8,7 @@ from jwt.utils import base64url_decode
 
 from roost.deploy.hosts import credentials, ssh
 from roost.deploy.hosts.credentials import SHORT_ID, Issued, Register
-from roost.deploy.hosts.fleet import Fleet, Results
-from roost.deploy.hosts.fleet import in_parallel
+from roost.deploy.hosts.fleet import Fleet, Results, in_parallel
 from roost.deploy.hosts.kit import Kit
 from roost.deploy.hosts.report import HostUnreachable, Report
 from roost.deploy.hosts.ssh import Target
