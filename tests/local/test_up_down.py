@@ -86,11 +86,14 @@ def test_a_daemon_that_dies_is_explained_from_its_log(pools):
         provider = "here"
         machines = [{ type = "small", cpus = 3, memory = "1GiB" }]
     """
-    pool = pools.write(all_in_one + 'knobs = { SLOT_TYPE_1 = "cpus=99" }')
+    pool = pools.write(all_in_one + 'knobs = { NUM_CPUS = "Cores + 1" }')
     done = pool.roost("up", check=False)
     assert (done.returncode, nothing_runs(pool)) == (1, True)
     assert "the startd of all-1" in done.stderr
-    assert "StartLog" in done.stderr
+    assert "NUM_CPUS" in done.stderr
+
+    pool.file.write_text(all_in_one + 'knobs = { SLOT_TYPE_1 = "cpus=99" }')
+    assert "all-1: the startd offers no cores" in pool.roost("up", "--no-controller", check=False).stderr
 
     pool.file.write_text(all_in_one)
     pool.roost("up", "--no-controller")

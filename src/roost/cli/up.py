@@ -30,7 +30,9 @@ def command(
     only: Annotated[
         list[str] | None, typer.Option("--only", metavar="NAME...", help="Change only these hosts or groups.")
     ] = None,
-    more: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
+    more: Annotated[
+        list[str] | None, typer.Argument(metavar="NAME", help="Further names for --only.")
+    ] = None,
     force: Annotated[
         bool, typer.Option("--force", help="Try a change at once on a busy canary, whose jobs are evicted.")
     ] = False,

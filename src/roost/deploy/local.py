@@ -55,6 +55,7 @@ def up(
     wanted = _in_scope(pool, state, scope)
     stopped = [fixed for fixed in wanted if not fixed.node.process()]
     running, started = [fixed for fixed in wanted if fixed not in stopped], []
+    change, began = Reconfiguration(maker, client), time.time()
     with Bindings(client) as bindings:
         bindings.start()
         try:
@@ -62,9 +63,11 @@ def up(
                 started.append(fixed.node)
                 _start(maker, fixed)
                 report(f"Started {fixed.node.id} ({', '.join(pool.groups[fixed.group].roles)})")
-            _reconfigure(Reconfiguration(maker, client), running, scope.force, report)
+            _reconfigure(change, running, scope.force, report)
             meanwhile()
             _await_daemons(pool, bindings, wanted, started)
+            for fixed in stopped:
+                change.check_cores_offered(fixed, began)
         except BaseException:
             master.stop(started)
             raise

@@ -69,6 +69,11 @@ class Reconfiguration:
             cohorts += [Cohort(due, proved=len(due) < len(alike))] if due else []
         return Rollout(lambda fixed: fixed.node.id, self._change, self._roll_back, force).run(cohorts)
 
+    def check_cores_offered(self, fixed: Fixed, since: float) -> None:
+        """For a node that has just started: a startd with no usable slot runs on all the same."""
+        if fixed.machine and (lack := _lack_of_cores(self._advertised(fixed, since))):
+            raise _failure(f"{fixed.node.id}: {lack}", fixed.node, {})
+
     def _write(self, fixed: Fixed) -> None:
         self.maker.write(fixed.node, fixed.group, fixed.machine, fixed.port)
 
@@ -124,8 +129,8 @@ class Reconfiguration:
             if died or (waited_s > _SETTLE_S and not node.process()):
                 raise _failure(f"the {died[1].lower() if died else 'master'} died", node, marks)
             if waited_s > _SETTLE_S and (ads := self._advertised(fixed, began)):
-                if fixed.machine and not any(ad.startswith("true") for ad in ads):
-                    raise _failure(f"the startd offers no cores: {ads[0].partition(' ')[2]}", node, marks)
+                if fixed.machine and (lack := _lack_of_cores(ads)):
+                    raise _failure(lack, node, marks)
                 return
             if waited_s > _PROVED_WITHIN_S:
                 raise _failure("it did not come back into the pool", node, marks)
@@ -135,9 +140,15 @@ class Reconfiguration:
         """For each ad that the node has sent since: whether it offers cores, and if not, why."""
         fresh = f"RoostNodeId == {string(fixed.node.id)} && DaemonLastReconfigTime >= {int(since)}"
         offer = ("SlotBrokenReason =?= undefined && TotalSlotCpus > 0", 'SlotBrokenReason ?: "it has none"')
-        kind = "-startd" if fixed.machine else "-master"
-        done = self.client.run("condor_status", kind, "-constraint", fresh, "-af", *offer)
+        kind = () if fixed.machine else ("-master",)
+        done = self.client.run("condor_status", *kind, "-constraint", fresh, "-af", *offer)
         return done.stdout.splitlines() if done.returncode == 0 else []
+
+
+def _lack_of_cores(ads: list[str]) -> str | None:
+    if not ads or any(ad.startswith("true") for ad in ads):
+        return None
+    return f"the startd offers no cores: {ads[0].partition(' ')[2]}"
 
 
 def _good(path: Path) -> Path:
@@ -167,7 +178,7 @@ def _since(marks: dict[Path, int], log: Path) -> str:
 
 def _failure(problem: str, node: LocalNode, marks: dict[Path, int]) -> RoostError:
     logs = sorted(node.home.glob("log/*Log"))
-    said = [f"    {line}" for log in logs for line in re.findall(r".*ERROR.*", _since(marks, log))[-2:]]
+    said = [f"    {line}" for log in logs for line in re.findall(r".*\bERROR\b.*", _since(marks, log))[-2:]]
     return RoostError(
         "\n".join([problem, *said]), "Mend `knobs` in the pool file, then run `roost up` again."
     )

@@ -53,7 +53,7 @@ logged() { # LOG
 
 show_last_words() {
     for log in StartLog SchedLog CollectorLog NegotiatorLog SharedPortLog MasterLog; do
-        logged $log | grep -E 'ERROR|exited with status [1-9]|died due to' | tail -n 2 | indent >&2
+        logged $log | grep -E '\bERROR\b|exited with status [1-9]|died due to' | tail -n 2 | indent >&2
     done
 }
 
@@ -71,9 +71,13 @@ check_daemons_live() {
 
 # A startd that cannot use its directory, or has no slot, may run on and advertise all the same.
 check_cores_offered() {
-    timeout 20 condor_status -startd -constraint "$(ours_since_trial)" \
-        -af 'SlotBrokenReason =?= undefined && TotalSlotCpus > 0' 'SlotBrokenReason ?: ""' >"$scratch/slots" ||
-        fail "cannot ask the collector what this host offers"
+    # Its slots' ads may come a little after its own.
+    for _ in $(seq 15); do
+        timeout 20 condor_status -constraint "$(ours_since_trial)" >"$scratch/slots" \
+            -af 'SlotBrokenReason =?= undefined && TotalSlotCpus > 0' 'SlotBrokenReason ?: ""' || :
+        [ ! -s "$scratch/slots" ] || break
+        sleep 1
+    done
     ! grep -q '^true' "$scratch/slots" || return 0
     sed -n 's/^[a-z]* \(..*\)/\1/p' "$scratch/slots" | sort -u | indent >&2
     show_last_words
