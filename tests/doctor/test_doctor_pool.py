@@ -124,7 +124,7 @@ def test_machines_that_disagree(pools):
     )
     wary = 'UID_DOMAIN = "users.test", TRUST_LOCAL_UID_DOMAIN = "false"'
     trusting = f'{wary}, TRUST_UID_DOMAIN = "true"'
-    broken = 'DAEMON_LIST = "MASTER # STARTD"'
+    broken = 'NUM_CPUS = "Cores + 1", SLOT_TYPE_1 = "100% # all"'
     pool = pools.up(
         head + group("apart") + group("wary", wary) + group("trusting", trusting) + group("broken", broken)
     )
