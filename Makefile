@@ -3,7 +3,7 @@ BIN := $(CURDIR)/.venv/bin
 # The tests mostly wait for daemons, so they gain from more workers than there are cores.
 JOBS ?= 4
 
-.PHONY: install demo test test-scenarios test-hosts test-installs chaos lint docs constraints clean
+.PHONY: install demo test test-scenarios test-hosts test-installs chaos lint docs golden constraints clean
 
 install: .venv/installed
 	@"$(BIN)/roost" engine install
@@ -28,7 +28,7 @@ test-scenarios: install
 # Needs root: it makes test hosts in network namespaces.
 test-hosts: install
 	"$(BIN)/python" tests/hosts/images.py
-	"$(BIN)/pytest" -m hosts -n 2 --dist loadfile --timeout 900 tests/hosts
+	"$(BIN)/pytest" -m hosts -n 2 --dist loadfile --timeout 900
 
 test-installs: install
 	"$(BIN)/pytest" -m installs -n 2 --timeout 900 tests/installs
@@ -46,6 +46,10 @@ lint: .venv/installed
 docs: .venv/installed
 	"$(BIN)/python" -m tests.docs.reference
 	"$(BIN)/python" -m roost.doctor.reference > docs/findings.md
+
+# Rewrites the reviewed output that the tests compare with.
+golden: install
+	REWRITE_GOLDEN=1 "$(BIN)/pytest" tests/golden tests/core/test_render.py
 
 constraints: .venv/installed
 	"$(BIN)/pip" freeze --exclude-editable > constraints.txt

@@ -1,4 +1,3 @@
-import os
 from pathlib import Path
 
 import pytest
@@ -6,6 +5,7 @@ import pytest
 from roost import poolfile
 from roost.render.knob import config_text
 from roost.render.settings import Wiring, settings
+from tests.support.golden import assert_as_reviewed
 
 HERE = Path(__file__).parent
 POOL = poolfile.load(HERE.parents[1] / "examples/pool.toml")
@@ -14,11 +14,7 @@ WIRING = Wiring("0123abcd", ("127.0.0.1:24618",))
 
 @pytest.mark.parametrize("group", ["head", "workers"])
 def test_rendered_text_is_as_reviewed(group):
-    """After a deliberate change, run this with REWRITE_GOLDEN=1 and read the diff."""
-    golden, rendered = HERE / f"golden/{group}.conf", config_text(settings(POOL, group, WIRING))
-    if os.environ.get("REWRITE_GOLDEN"):
-        golden.write_text(rendered)
-    assert rendered == golden.read_text()
+    assert_as_reviewed(config_text(settings(POOL, group, WIRING)), HERE / f"golden/{group}.conf")
 
 
 def test_a_groups_knobs_come_last_and_the_pools_just_before():

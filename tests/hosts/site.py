@@ -76,10 +76,11 @@ def output_of(host: Host, script: str, node: Host | None = None, *, user: str = 
     return host.read(f"/home/{user}/out").strip()
 
 
-def start_held_job(host: Host, node: Host) -> str:
-    """A job that runs on `node` until `finish_undisturbed` is called."""
+def start_held_job(host: Host, node: Host, *, anywhere: bool = False) -> str:
+    """A job that runs on `node` until `finish_undisturbed` is called. `anywhere` suits a lone node."""
     node.run("rm -f /run/released")
-    job = submit(host, shell_job("until test -e /run/released; do sleep 0.2; done", node, output="held"))
+    script = "until test -e /run/released; do sleep 0.2; done"
+    job = submit(host, shell_job(script, None if anywhere else node, output="held"))
     wait_for(lambda: node.run("pgrep -u alice -x sh", check=False).stdout, "the job to start", timeout_s=120)
     return job
 

@@ -1,0 +1,1 @@
+from tests.hosts.conftest import network  # noqa: F401
