@@ -15,7 +15,7 @@ from ldif import LDIFParser
 from roost import poolfile
 from roost.accounting import glue2
 from roost.condor.grid_census import Census, Kind, Load
-from roost.deploy import gateway
+from roost.deploy.hosts import certificates
 from roost.doctor.gateway import Certificate, GatewayFacts, judge
 from roost.errors import PoolFileError
 from roost.poolfile.grid import Mapping
@@ -105,12 +105,12 @@ def test_each_gateway_gets_its_own_key_and_a_mismatched_one_is_refused(authority
         '[grid.gateway]\ncertificate = "{host}.pem"\nkey = "{host}.key"', directory=authority.directory
     )
     _, key = authority.issue("ce1.example.org", "ce1.example.org")
-    assert gateway.secrets(site, "gateways", "ce1.example.org")["host-key"] == key.read_bytes()
-    assert gateway.secrets(site, "servers", "node01.example.org") == {}
+    assert certificates.secrets(site, "gateways", "ce1.example.org")["host-key"] == key.read_bytes()
+    assert certificates.secrets(site, "servers", "node01.example.org") == {}
 
     key.write_bytes(Authority(authority.directory / "other").issue("x", "x")[1].read_bytes())
     with pytest.raises(PoolFileError, match="belongs to another certificate"):
-        gateway.secrets(site, "gateways", "ce1.example.org")
+        certificates.secrets(site, "gateways", "ce1.example.org")
 
 
 def found(site, **facts):

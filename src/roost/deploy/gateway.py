@@ -1,4 +1,4 @@
-"""Running gateways: in a local pool, each is one more master; on hosts, the bundle does it."""
+"""The gateways of a local pool, each of which is one more condor_master on this machine."""
 
 import shutil
 import signal
@@ -7,18 +7,16 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from cryptography import x509
-from cryptography.hazmat.primitives import serialization
-
 from roost.condor.client import Client
 from roost.deploy import gateway_trust, ports
 from roost.deploy.gateway_trust import LocalTrust
+from roost.deploy.hosts.certificates import read_certificate
 from roost.engine import Engine, account, master
 from roost.errors import PoolFileError, RoostError
 from roost.poolfile import Pool
 from roost.poolfile.grid import Grid, Mapping
 from roost.providers.local_node import LocalNode, all_nodes
-from roost.render import gateway, gateway_host, local
+from roost.render import gateway, local
 from roost.render.grid import finished_jobs
 from roost.render.knob import Knob, config_text, text
 from roost.render.settings import raw
@@ -85,44 +83,6 @@ def down(state: StateDir) -> None:
     master.stop([LocalGateway(home) for home in local_homes(state)])
 
 
-def secrets(pool: Pool, group_name: str, host: str) -> dict[str, bytes]:
-    """What the bundle's `Secret`s hold on one host."""
-    if pool.grid is None or "gateway" not in pool.groups[group_name].roles:
-        return {}
-    table = pool.grid.gateway
-    found = {
-        gateway_host.authority(n).name: _certificate(path, "authorities")
-        for n, path in enumerate(table.authorities)
-    }
-    if table.certificate and table.key:
-        certificate, key = (
-            Path(str(path).replace("{host}", host)) for path in (table.certificate, table.key)
-        )
-        found[gateway_host.CERTIFICATE.name] = _certificate(certificate, "certificate")
-        found[gateway_host.KEY.name] = _key(key, found[gateway_host.CERTIFICATE.name])
-    return found
-
-
-def _certificate(path: Path, key: str) -> bytes:
-    try:
-        x509.load_pem_x509_certificate(content := path.read_bytes())
-    except (OSError, ValueError) as error:
-        cause = error.strerror if isinstance(error, OSError) else "not a certificate in PEM form"
-        raise PoolFileError(f"grid.gateway.{key}: {path}: {cause}") from None
-    return content
-
-
-def _key(path: Path, certificate: bytes) -> bytes:
-    try:
-        key = serialization.load_pem_private_key(content := path.read_bytes(), None)
-    except (OSError, ValueError, TypeError) as error:
-        cause = error.strerror if isinstance(error, OSError) else "not a PEM key with no pass phrase"
-        raise PoolFileError(f"grid.gateway.key: {path}: {cause}") from None
-    if key.public_key() != x509.load_pem_x509_certificate(certificate).public_key():
-        raise PoolFileError(f"grid.gateway.key: {path}: belongs to another certificate")
-    return content
-
-
 def _choose_port(running: LocalGateway, wanted: int | None) -> int:
     had = local_port(running.home)
     port = wanted or had
@@ -182,7 +142,7 @@ def _process(engine: Engine, running: LocalGateway) -> Iterator[Knob]:
 
 
 def _hashed(authority: Path) -> tuple[str, bytes]:
-    content = _certificate(authority, "authorities")
+    content = read_certificate(authority, "authorities")
     try:
         name = subprocess.check_output(["openssl", "x509", "-noout", "-hash"], input=content, timeout=30)
     except (OSError, subprocess.SubprocessError) as error:

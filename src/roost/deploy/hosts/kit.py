@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from roost.deploy import existing, gateway
-from roost.deploy.hosts import controller, credentials
+from roost.deploy import existing
+from roost.deploy.hosts import certificates, controller, credentials
 from roost.poolfile import Pool
 from roost.render import boot
 from roost.render.bundle import SIGNING_KEY, TOKEN, Bundle, bundle, holds_key
@@ -72,7 +72,7 @@ class Kit:
             TOKEN.name: _line(self._kept(self.state.secrets / "daemon.token", daemon_identity(domain))),
             SIGNING_KEY.name: issuer.key_file.read_bytes(),
             controller.ADMIN_TOKEN: _line(self._admin_token()),
-            **gateway.secrets(self.pool, group_name, host),
+            **certificates.secrets(self.pool, group_name, host),
         }
         wanted = {secret.name for secret in self.bundle(group_name).part.secrets}
         return {name: content for name, content in available.items() if name in wanted}
