@@ -30,8 +30,8 @@ from roost.cli.control import Control
 from roost.cli.serve import shown
 from roost.condor.library import classad, htcondor
 from roost.controller import supervisor
-from roost.controller.history import Sample
-from roost.controller.journal import Journal, Notes
+from roost.monitor.history import Sample
+from roost.monitor.journal import Journal, Notes
 from roost.poolfile.web import Endpoint
 from roost.web.site import noted_url
 from tests.support.pools import LocalPool

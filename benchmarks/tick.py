@@ -25,10 +25,10 @@ from roost.condor import demand, slots
 from roost.condor.bindings import Bindings
 from roost.condor.library import classad, htcondor
 from roost.controller import supervisor
-from roost.controller.journal import Journal
-from roost.controller.reader import Reader
-from roost.controller.recorder import Recorder, Seen
 from roost.model.supply import Instance, InstanceState
+from roost.monitor.journal import Journal
+from roost.monitor.reader import Reader
+from roost.monitor.recorder import Recorder, Seen
 from roost.web.site import Site
 from tests.support.pools import HEAD, LocalPool
 from tests.support.waiting import wait_until

@@ -16,10 +16,8 @@ from roost.condor.client import Client
 from roost.condor.inquiry import Record
 from roost.condor.knobs import NO_CONFIG
 from roost.condor.survey import Survey
-from roost.controller import decisions, usage
 from roost.controller.act import Actor
 from roost.controller.lost import LostNodes
-from roost.controller.picture import paint
 from roost.controller.store import Store
 from roost.controller.tick import Controller
 from roost.doctor.host.pool import absent_hosts
@@ -28,6 +26,8 @@ from roost.model.plan import Reopening
 from roost.model.pool_view import PoolView, Queue, Unavailable
 from roost.model.resources import Resources
 from roost.model.snapshot import Memory, Override
+from roost.monitor import decisions, usage
+from roost.monitor.picture import paint
 from roost.render import cloud
 from roost.simulator.batch import Habits
 from roost.simulator.job import Job

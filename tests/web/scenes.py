@@ -13,15 +13,15 @@ from typing import NamedTuple
 from roost import poolfile
 from roost.condor.activity import Activity, Batch
 from roost.controller.act import Action
-from roost.controller.history import Sample
-from roost.controller.journal import Journal
-from roost.controller.recorder import Recorder, Seen
 from roost.controller.tick import Seconds, Tick
 from roost.model.plan import Plan, Shortfall
 from roost.model.pool_view import Claim, Node, NodeState, PoolView, Queue, Shape
 from roost.model.resources import Resources
 from roost.model.snapshot import Cause, Memory, Snapshot, Supply
 from roost.model.supply import Instance, InstanceState, Offering, Quota
+from roost.monitor.history import Sample
+from roost.monitor.journal import Journal
+from roost.monitor.recorder import Recorder, Seen
 from roost.poolfile.web import Endpoint
 from roost.state import StateDir
 from roost.web.server import Server

@@ -12,7 +12,7 @@ import pytest
 from playwright.sync_api import expect
 
 from roost.controller import supervisor
-from roost.controller.journal import Journal
+from roost.monitor.journal import Journal
 from tests.support.pools import pool_text
 from tests.support.waiting import wait_until
 from tests.web.scenes import get

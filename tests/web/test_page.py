@@ -7,10 +7,10 @@ import pytest
 from playwright.sync_api import expect
 
 from roost.condor.activity import Activity, Batch
-from roost.controller.history import Sample
 from roost.model.plan import Plan
 from roost.model.pool_view import DaemonFault, NodeState, Unavailable
 from roost.model.snapshot import Cause
+from roost.monitor.history import Sample
 from roost.web.document import simulation_page
 from tests.web.scenes import Stage, claim, large_stage, launch, node, pool, shortfall, tick
 

@@ -3,15 +3,15 @@ from dataclasses import replace
 import pytest
 
 from roost.condor.activity import Activity
-from roost.controller import decisions
 from roost.controller.act import Action
-from roost.controller.picture import paint
 from roost.controller.store import Store
 from roost.controller.tick import Controller
 from roost.errors import ProviderUnavailable
 from roost.model.pool_view import DaemonFault, NodeState, PoolView, Queue, Unavailable
 from roost.model.snapshot import Phase, Record
 from roost.model.supply import InstanceState
+from roost.monitor import decisions
+from roost.monitor.picture import paint
 from roost.simulator.batch import Habits
 from roost.simulator.run import Conditions, World
 from tests.web.scenes import DESKTOPS, OFFERING, claim, instance, launch, node, pool, tick

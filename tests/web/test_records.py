@@ -11,13 +11,13 @@ import time
 import pytest
 
 from roost.condor.activity import Finished
-from roost.controller import census, usage
-from roost.controller.history import Sample, Series
-from roost.controller.journal import Journal, Notes
-from roost.controller.usage import DAY_S, Amounts, Key
 from roost.errors import StateUnavailable
 from roost.model.pool_view import Unavailable
 from roost.model.resources import Resources
+from roost.monitor import census, usage
+from roost.monitor.history import Sample, Series
+from roost.monitor.journal import Journal, Notes
+from roost.monitor.usage import DAY_S, Amounts, Key
 from roost.state import StateDir
 from tests.support.pools import roost
 from tests.web.scenes import DESKTOPS, NOON, TEXT, Stage, claim, instance, launch, node, pool, tick

@@ -14,9 +14,9 @@ import typer
 from roost.cli.context import Context
 from roost.cli.options import File, Json
 from roost.cli.output import emit_json, err, plain, print_table, table
-from roost.controller.journal import Journal
-from roost.controller.usage import Amounts, Key, day_of
 from roost.errors import UsageError
+from roost.monitor.journal import Journal
+from roost.monitor.usage import Amounts, Key, day_of
 from roost.units import format_span, parse_span
 
 _HEADINGS = {

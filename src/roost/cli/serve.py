@@ -8,11 +8,11 @@ import typer
 
 from roost.cli.control import Control
 from roost.cli.options import File
-from roost.controller.journal import Journal
-from roost.controller.reader import Reader
-from roost.controller.recorder import Recorder, Seen
 from roost.controller.tick import Tick
 from roost.errors import UsageError
+from roost.monitor.journal import Journal
+from roost.monitor.reader import Reader
+from roost.monitor.recorder import Recorder, Seen
 from roost.poolfile.web import Endpoint
 from roost.web.site import Site
 

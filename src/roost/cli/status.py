@@ -13,14 +13,15 @@ from roost.cli import status_views
 from roost.cli.context import Context
 from roost.cli.options import File, Json
 from roost.cli.output import emit_json, out
-from roost.controller import loop, picture, reader, supervisor
-from roost.controller.journal import Journal
+from roost.controller import loop, supervisor
 from roost.controller.store import Store
 from roost.controller.tick import Controller, Seconds, Tick
 from roost.errors import BatchUnavailable, RoostError, StateUnavailable, UsageError
 from roost.model.plan import Plan
 from roost.model.pool_view import Unavailable
 from roost.model.snapshot import Snapshot
+from roost.monitor import picture, reader
+from roost.monitor.journal import Journal
 from roost.web.site import noted_url
 
 _SHORTEST_PAUSE_S = 1.0

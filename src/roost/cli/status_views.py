@@ -11,8 +11,8 @@ from rich.text import Text
 
 from roost.cli.output import err, out, plain, print_table, table
 from roost.condor.activity import MOST_BATCHES
-from roost.controller.census import STATES
-from roost.controller.picture import Json
+from roost.monitor.census import STATES
+from roost.monitor.picture import Json
 from roost.units import counted, format_mib
 
 _BAR_WIDTH = 24

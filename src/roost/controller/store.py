@@ -14,9 +14,9 @@ from typing import TypeVar
 
 from pydantic import Json, TypeAdapter, ValidationError
 
-from roost.controller.database import connect, format_of, is_damage, set_aside
 from roost.errors import StateUnavailable
 from roost.model.snapshot import EVERY_GROUP, Memory, Override, Record, Rest
+from roost.state.database import connect, format_of, is_damage, set_aside
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")

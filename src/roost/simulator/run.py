@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
-from roost.controller.history import Sample
 from roost.controller.store import Store
 from roost.controller.tick import Controller
 from roost.model.plan import Plan
 from roost.model.snapshot import Cause
 from roost.model.supply import Offering
+from roost.monitor.history import Sample
 from roost.planner.demand import copies, size_of
 from roost.poolfile import Pool
 from roost.simulator.batch import Habits, SimulatedBatch

@@ -9,7 +9,7 @@ from functools import cached_property
 
 from flask import Flask, Response, abort, request
 
-from roost.controller.recorder import Published
+from roost.monitor.recorder import Published
 from roost.web import document, metrics
 from roost.web.access import Access
 

@@ -15,9 +15,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from roost import __version__
-from roost.controller.census import Entry
-from roost.controller.history import Sample, Series
-from roost.controller.recorder import Published
+from roost.monitor.census import Entry
+from roost.monitor.history import Sample, Series
+from roost.monitor.recorder import Published
 
 _SIMULATED_POINTS = 600
 _SIMULATED_MODULES = ("simulated", "charts", "dom", "format")

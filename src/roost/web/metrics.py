@@ -9,10 +9,10 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from roost import __version__
-from roost.controller.census import STATES
-from roost.controller.picture import Picture
-from roost.controller.recorder import Published
 from roost.model.snapshot import Cause
+from roost.monitor.census import STATES
+from roost.monitor.picture import Picture
+from roost.monitor.recorder import Published
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _SOURCES = ("htcondor", "queue", "provider", "quota", "pool file", "stored history")

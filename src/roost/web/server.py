@@ -9,8 +9,8 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from roost.controller.recorder import Published
 from roost.errors import RoostError, UsageError
+from roost.monitor.recorder import Published
 from roost.poolfile.web import Endpoint, Web
 from roost.web.access import Access, read_token
 

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from roost.controller.recorder import Published
 from roost.errors import RoostError, StateUnavailable
+from roost.monitor.recorder import Published
 from roost.poolfile import Pool
 from roost.poolfile.web import Endpoint
 from roost.state import StateDir, write_file

@@ -7,10 +7,10 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from roost.condor.activity import Finished
-from roost.controller.census import Entry, short_name
-from roost.controller.history import pieces
 from roost.model.hostnames import HostIndex
 from roost.model.resources import Resources
+from roost.monitor.census import Entry, short_name
+from roost.monitor.history import pieces
 from roost.poolfile import Pool
 
 NOBODY = ""

@@ -13,12 +13,13 @@ from functools import partial
 from typing import Any
 
 from roost.condor.activity import Activity, Finished
-from roost.controller import decisions, loop, picture, usage
-from roost.controller.journal import MOST_DECISIONS, Damaged, Journal, Notes
-from roost.controller.picture import Picture
+from roost.controller import loop
 from roost.controller.tick import Seconds, Tick
 from roost.errors import StateUnavailable
 from roost.model.pool_view import DaemonFault
+from roost.monitor import decisions, picture, usage
+from roost.monitor.journal import MOST_DECISIONS, Damaged, Journal, Notes
+from roost.monitor.picture import Picture
 from roost.poolfile import Pool
 
 log = logging.getLogger(__name__)

@@ -11,9 +11,9 @@ from roost.condor import activity, health
 from roost.condor.batch import CondorBatch
 from roost.condor.bindings import Bindings
 from roost.condor.client import Client
-from roost.controller.recorder import Recorder
 from roost.errors import BatchUnavailable
 from roost.model.pool_view import DaemonFault, PoolView
+from roost.monitor.recorder import Recorder
 from roost.poolfile import Pool
 
 log = logging.getLogger(__name__)

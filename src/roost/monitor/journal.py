@@ -13,12 +13,12 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
-from roost.controller.database import connect, format_of, is_damage, set_aside
-from roost.controller.decisions import Decision
-from roost.controller.history import RANGES, Sample, Series
-from roost.controller.usage import DAY_S, Amounts, Key, day_of
 from roost.errors import StateUnavailable
+from roost.monitor.decisions import Decision
+from roost.monitor.history import RANGES, Sample, Series
+from roost.monitor.usage import DAY_S, Amounts, Key, day_of
 from roost.state import StateDir
+from roost.state.database import connect, format_of, is_damage, set_aside
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from roost.condor.activity import Activity
-from roost.controller import census, usage
-from roost.controller.census import JOINED, Entry, short_name
-from roost.controller.decisions import Decision
-from roost.controller.history import Sample
 from roost.controller.tick import Tick
 from roost.model.pool_view import DaemonFault, PoolView, Unavailable
 from roost.model.snapshot import Snapshot
+from roost.monitor import census, usage
+from roost.monitor.census import JOINED, Entry, short_name
+from roost.monitor.decisions import Decision
+from roost.monitor.history import Sample
 from roost.poolfile import Pool
 
 Json = dict[str, Any]
