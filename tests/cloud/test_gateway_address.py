@@ -1,6 +1,6 @@
 """Where a gateway on Compute Engine is found."""
 
-from roost.state.gateways import endpoints
+from roost.grid.endpoints import endpoints
 from tests.cloud.deployment import IN_CLOUD
 
 GRID = """

@@ -12,7 +12,7 @@ import jwt
 from cryptography.hazmat.primitives.asymmetric import ec
 from jwt.algorithms import ECAlgorithm
 
-from roost.deploy.gateway_trust import SCOPE
+from roost.grid.local_trust import SCOPE
 
 
 class Issuer(ThreadingHTTPServer):

@@ -14,11 +14,10 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric import ec
 from ldif import LDIFParser
 
-from roost.deploy import ports
-from roost.deploy.gateway_trust import ISSUER, LocalTrust
-from roost.doctor import gateway as doctor
-from roost.engine import account
-from roost.state.gateways import endpoints
+from roost.engine import account, ports
+from roost.grid import checks as doctor
+from roost.grid.endpoints import endpoints
+from roost.grid.local_trust import ISSUER, LocalTrust
 from tests.grid.apel import records, send
 from tests.grid.pki import VOMS, Authority
 from tests.support.programs import need

@@ -4,7 +4,7 @@ import tomllib
 
 import pytest
 
-from roost.deploy.gateway_import import convert, toml
+from roost.grid.mapfile_import import convert, toml
 from roost.poolfile.grid import Grid
 from tests.support.pools import roost
 

@@ -13,14 +13,14 @@ from hypothesis import strategies as st
 from ldif import LDIFParser
 
 from roost import poolfile
-from roost.accounting import glue2
-from roost.condor.grid_census import Census, Kind, Load
 from roost.deploy.hosts import certificates
-from roost.doctor.gateway import Certificate, GatewayFacts, judge
 from roost.errors import PoolFileError
+from roost.grid import glue2
+from roost.grid.checks import Certificate, GatewayFacts, judge
+from roost.grid.grid_census import Census, Kind, Load
 from roost.poolfile.grid import Mapping
-from roost.render import gateway_identity
 from roost.render.bundle import bundle
+from roost.render.grid import identity
 from roost.render.settings import Wiring
 from tests.grid.pki import Authority
 
@@ -71,9 +71,9 @@ def test_a_fault_in_the_grid_tables_is_named(more, message):
 def test_any_subject_is_one_line_of_the_mapfile_and_matches_only_itself(subject, other):
     mappings = [Mapping(issuer="https://a.org", subject=subject, user="a", vo="a")]
 
-    assert len(gateway_identity.vo_map(mappings).splitlines()) == 2
+    assert len(identity.vo_map(mappings).splitlines()) == 2
     for name in (subject, other, subject + other):
-        matched = gateway_identity.first_match(mappings, f"https://a.org,{name}", token=True)
+        matched = identity.first_match(mappings, f"https://a.org,{name}", token=True)
         assert bool(matched) == (name == subject)
 
 

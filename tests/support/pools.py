@@ -13,8 +13,9 @@ import psutil
 
 from roost.cli.context import Context
 from roost.controller import supervisor
-from roost.deploy import gateway, local
+from roost.deploy import local
 from roost.engine import master
+from roost.grid import local_gateway
 from roost.providers.local_node import all_nodes
 from roost.state import StateDir
 
@@ -144,5 +145,5 @@ class Pools:
             if pool.state.exists:
                 pool.roost("down", "--force", check=False)
                 supervisor.stop(pool.state.root)
-                gateway.down(pool.state)
+                local_gateway.down(pool.state)
                 local.down(pool.state)

@@ -138,6 +138,6 @@ def _pool_file(context: Context) -> Iterator[Finding]:
 
             yield from preflight.findings(described, name, context.state)
     if described.with_role("gateway"):
-        from roost.doctor import gateway
+        from roost.grid import checks
 
-        yield from gateway.findings(described, context.state)
+        yield from checks.findings(described, context.state)

@@ -15,18 +15,18 @@ from rich.text import Text
 from roost.cli.context import Context
 from roost.cli.options import File, Json
 from roost.cli.output import emit_json, err, out, plain
-from roost.deploy import gateway_import, gateway_trust
-from roost.deploy.gateway import local_grid
-from roost.deploy.gateway_credential import Credential, Proxy, Token, read
-from roost.deploy.gateway_probe import Probe, Stage
-from roost.deploy.gateway_trust import LocalTrust
 from roost.errors import RoostError, UsageError
+from roost.grid import local_trust, mapfile_import
+from roost.grid.credential import Credential, Proxy, Token, read
+from roost.grid.endpoints import Endpoint, endpoints
+from roost.grid.local_gateway import local_grid
+from roost.grid.local_trust import LocalTrust
+from roost.grid.probe import Probe, Stage
 from roost.model.hostnames import same_host
 from roost.poolfile.fields import DNS_NAME, nearest
 from roost.poolfile.grid import GATEWAY_PORT, Grid
-from roost.render import gateway_host
-from roost.render.gateway import audiences
-from roost.state.gateways import Endpoint, endpoints
+from roost.render.grid import gateway_host
+from roost.render.grid.gateway import audiences
 from roost.units import parse_span
 
 _MAX_MAPFILE_BYTES = 16 * 1024**2
@@ -88,11 +88,11 @@ def import_mapfile(
         raise UsageError(f"{mapfile}: {error.strerror}") from None
     if len(text) > _MAX_MAPFILE_BYTES:
         raise UsageError(f"{mapfile}: larger than 16 MiB, the limit for a mapfile")
-    lines = gateway_import.convert(text, vo)
+    lines = mapfile_import.convert(text, vo)
     if not lines:
         raise RoostError(f"{mapfile}: no line maps a token, a DN or an FQAN")
     # TOML is UTF-8, whatever the locale. The first blank line keeps it apart from a file that it is added to.
-    sys.stdout.buffer.write("".join(f"\n{gateway_import.toml(line)}" for line in lines if line.keys).encode())
+    sys.stdout.buffer.write("".join(f"\n{mapfile_import.toml(line)}" for line in lines if line.keys).encode())
     for line in lines:
         if line.problem:
             err.print(plain(f"{mapfile}:{line.number}: {'' if line.keys else 'left out: '}{line.problem}"))
@@ -141,9 +141,7 @@ def _implied(context: Context | None, endpoint: Endpoint, vo: str | None) -> Cre
     if context and endpoint.home and (grid := _grid(context)):
         if vo and vo not in grid.vos:
             raise UsageError(f"--vo {vo}: no mapping gives that VO; {nearest(vo, grid.vos)}")
-        made = LocalTrust(context.state).token(
-            sub=gateway_trust.subject(vo or grid.vos[0]), aud=str(endpoint)
-        )
+        made = LocalTrust(context.state).token(sub=local_trust.subject(vo or grid.vos[0]), aud=str(endpoint))
         return Token.of(made.encode(), "the test token")
     if vo:
         raise UsageError(

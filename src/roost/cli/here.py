@@ -11,9 +11,10 @@ from roost.cli.context import Context
 from roost.cli.engine import ensure
 from roost.cli.output import err
 from roost.controller import supervisor
-from roost.deploy import existing, gateway, local, priorities, recovery, this_machine, upgrade
+from roost.deploy import existing, local, priorities, recovery, this_machine, upgrade
 from roost.deploy.canary import WHOLE_POOL, Scope
 from roost.errors import RoostError
+from roost.grid import local_gateway
 from roost.providers.local_node import all_nodes
 from roost.render import sizing
 from roost.state import write_file
@@ -81,9 +82,9 @@ def _local_up(
     pool, state = context.pool, context.state
     if not scope.only and upgrade.roll(pool, state, found, err.print):
         supervisor.stop(state.root)  # The next one makes nodes of the new series.
-    gateway.prepare(pool, state)
+    local_gateway.prepare(pool, state)
     local.up(pool, state, found, err.print, see_to_controller, scope)
-    gateway.up(pool, state, found, err.print)
+    local_gateway.up(pool, state, found, err.print)
     for change in priorities.apply(pool, state, context.client.output):
         err.print(change)
 

@@ -9,15 +9,15 @@ from typing import Annotated, get_args
 
 import typer
 
-from roost.accounting import ledger, outbox
-from roost.accounting.apel import Places, Report
-from roost.accounting.intake import Intake
-from roost.accounting.ledger import Month
-from roost.accounting.record import Reader
 from roost.cli.context import Context
 from roost.cli.options import DryRun, File, Json
 from roost.cli.output import emit_json, err, plain
 from roost.errors import PoolFileError, RoostError, UsageError
+from roost.grid.accounting import ledger, outbox
+from roost.grid.accounting.apel import Places, Report
+from roost.grid.accounting.intake import Intake
+from roost.grid.accounting.ledger import Month
+from roost.grid.accounting.record import Reader
 from roost.poolfile.fields import nearest
 from roost.poolfile.grid import Kind
 from roost.units import counted

@@ -7,15 +7,15 @@ from typing import Annotated
 
 import typer
 
-from roost.accounting.glue2 import Gateway, Site
 from roost.cli.context import Context
 from roost.cli.options import File, Json
 from roost.cli.output import emit_json
-from roost.condor import grid_census
 from roost.condor.bindings import Bindings
 from roost.errors import PoolFileError, UsageError
+from roost.grid import grid_census
+from roost.grid.endpoints import endpoints
+from roost.grid.glue2 import Gateway, Site
 from roost.state import write_file
-from roost.state.gateways import endpoints
 
 _STDOUT = Path("-")
 

@@ -9,10 +9,10 @@ import psutil
 from roost.condor import presence
 from roost.condor.bindings import Bindings
 from roost.condor.client import Client
-from roost.deploy import local_tools, ports
+from roost.deploy import local_tools
 from roost.deploy.canary import Scope
 from roost.deploy.local_change import Fixed, Reconfiguration, forget_last_good, is_due
-from roost.engine import Engine, account, master
+from roost.engine import Engine, account, master, ports
 from roost.errors import BatchUnavailable, RoostError
 from roost.poolfile import LocalProvider, Pool
 from roost.providers.local_node import LocalNode, NodeMaker, all_nodes

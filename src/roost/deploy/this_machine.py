@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from roost.controller import supervisor
-from roost.deploy import gateway, local, sleepers, strays
+from roost.deploy import local, sleepers, strays
 from roost.engine import master
 from roost.errors import PoolFileError, RoostError
+from roost.grid import local_gateway
+from roost.grid.endpoints import local_homes
 from roost.poolfile import Pool
 from roost.render.knob import has_macro
 from roost.state import StateDir
-from roost.state.gateways import local_homes
 from roost.units import counted
 
 
@@ -42,6 +43,6 @@ def refuse_while_jobs_run(state: StateDir, adrift: Sequence[strays.Stray] = ()) 
 
 def stop(state: StateDir) -> None:
     supervisor.stop(state.root)
-    gateway.down(state)
+    local_gateway.down(state)
     master.remove(sleepers.nodes(state))
     local.down(state)

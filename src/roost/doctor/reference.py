@@ -22,7 +22,7 @@ _SECTIONS = {
     ("roost.doctor.mismatch",): "Jobs that no node can run",
     ("roost.doctor.why.node",): "Nodes",
     ("roost.doctor.why",): "Jobs that wait, are held or restart",
-    ("roost.doctor.gateway",): "Grid gateways",
+    ("roost.grid.checks",): "Grid gateways",
     ("roost.providers.gce", "roost.deploy.cloud"): "Google Compute Engine",
     ("roost",): "Hosts, settings and pools",
 }

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from roost.errors import PoolFileError
 from roost.poolfile import Group, Pool
-from roost.render import execute, grid, lost
+from roost.render import execute, lost
+from roost.render.grid import grid_pool
 from roost.render.knob import Knob, config_text
 from roost.render.part import Directory, File, Part, Secret, Service
 from roost.render.settings import Wiring, own_settings, raw, settings
@@ -89,7 +90,7 @@ def bundle(
         packages=("deb:procps", "rpm:procps-ng"),
         ports=(CONDOR_PORT,),
     )
-    added = lost.part(pool, group) + grid.part(pool, group_name, wiring.collectors) + (extra or Part())
+    added = lost.part(pool, group) + grid_pool.part(pool, group_name, wiring.collectors) + (extra or Part())
     overrides = {
         host: File(
             f"{CONFIG_DIR}/60-roost-host.conf",
@@ -108,7 +109,10 @@ def holds_key(group: Group) -> bool:
 
 def _own(pool: Pool, group_name: str, host: str, of_group: list[Knob]) -> Iterator[Knob]:
     override = pool.groups[group_name].overrides[host]
-    ours = [*execute.attributes(override.attributes), *grid.host_knobs(pool, pool.groups[group_name], host)]
+    ours = [
+        *execute.attributes(override.attributes),
+        *grid_pool.host_knobs(pool, pool.groups[group_name], host),
+    ]
     yield from ours
     yield from raw(override.knobs, f'groups.{group_name}.overrides."{host}".knobs', [*of_group, *ours])
 

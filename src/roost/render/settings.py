@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from roost.poolfile import Pool
-from roost.render import elastic, execute, grid, lost, policy, roles, security, site
+from roost.render import elastic, execute, lost, policy, roles, security, site
+from roost.render.grid import grid_pool
 from roost.render.knob import Knob
 from roost.render.raw_knobs import raw
 
@@ -41,5 +42,5 @@ def own_settings(pool: Pool, group_name: str, wiring: Wiring, particular: Iterab
     yield from policy.knobs(pool, group, wiring.collectors)
     yield from elastic.knobs(pool, group)
     yield from lost.knobs(pool, group)
-    yield from grid.knobs(pool, group)
+    yield from grid_pool.knobs(pool, group)
     yield from particular

@@ -7,7 +7,7 @@ from cryptography.hazmat.primitives import serialization
 
 from roost.errors import PoolFileError
 from roost.poolfile import Pool
-from roost.render import gateway_host
+from roost.render.grid import gateway_host
 
 
 def secrets(pool: Pool, group_name: str, host: str) -> dict[str, bytes]:

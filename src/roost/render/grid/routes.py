@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from roost.poolfile import Pool
 from roost.poolfile.grid import Route
-from roost.render.gateway_identity import VO_OF_JOB
+from roost.render.grid.identity import VO_OF_JOB
 from roost.render.knob import Knob, literal
 from roost.units import counted, format_mib, format_span
 

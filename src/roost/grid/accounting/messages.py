@@ -3,8 +3,8 @@
 import time
 from collections.abc import Iterable, Iterator
 
-from roost.accounting.ledger import Month, Total
-from roost.accounting.record import Record
+from roost.grid.accounting.ledger import Month, Total
+from roost.grid.accounting.record import Record
 
 HEADERS = {
     "jobs": "APEL-individual-job-message: v0.4",

@@ -5,7 +5,7 @@ from pathlib import PurePath
 
 from roost.poolfile import Group, Pool
 from roost.poolfile.grid import Benchmarks, Grid
-from roost.render import gateway_host
+from roost.render.grid import gateway_host
 from roost.render.knob import Knob, append, text
 from roost.render.part import Part
 

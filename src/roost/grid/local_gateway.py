@@ -8,20 +8,21 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from roost.condor.client import Client
-from roost.deploy import gateway_trust, ports
-from roost.deploy.gateway_trust import LocalTrust
 from roost.deploy.hosts.certificates import read_certificate
-from roost.engine import Engine, account, master
+from roost.engine import Engine, account, master, ports
 from roost.errors import PoolFileError, RoostError
+from roost.grid import local_trust
+from roost.grid.endpoints import LOCAL_HOST, Endpoint, local_home, local_homes, local_port
+from roost.grid.local_trust import LocalTrust
 from roost.poolfile import Pool
 from roost.poolfile.grid import Grid, Mapping
 from roost.providers.local_node import LocalNode, all_nodes
-from roost.render import gateway, local
-from roost.render.grid import finished_jobs
+from roost.render import local
+from roost.render.grid import gateway
+from roost.render.grid.grid_pool import finished_jobs
 from roost.render.knob import Knob, config_text, text
 from roost.render.settings import raw
 from roost.state import StateDir, write_file
-from roost.state.gateways import LOCAL_HOST, Endpoint, local_home, local_homes, local_port
 from roost.state.tokens import Issuer
 from roost.state.wiring import wiring
 
@@ -38,7 +39,7 @@ class LocalGateway(master.Master):
 def local_grid(grid: Grid) -> Grid:
     """A local pool has one account; and each VO has a test identity, for `roost gateway test`."""
     tests = [
-        Mapping(issuer=gateway_trust.ISSUER, subject=gateway_trust.subject(vo), user="test", vo=vo)
+        Mapping(issuer=local_trust.ISSUER, subject=local_trust.subject(vo), user="test", vo=vo)
         for vo in grid.vos or ["ops"]
     ]
     mappings = [

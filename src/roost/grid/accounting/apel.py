@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from roost.accounting import messages, outbox
-from roost.accounting.ledger import Ledger, Month
+from roost.grid.accounting import messages, outbox
+from roost.grid.accounting.ledger import Ledger, Month
+from roost.grid.endpoints import set_aside_ads
 from roost.poolfile import Pool
 from roost.poolfile.grid import Grid
-from roost.render import grid as site
+from roost.render.grid import grid_pool as site
 from roost.state import StateDir
-from roost.state.gateways import set_aside_ads
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from typing import NamedTuple, Self
 
 from filelock import FileLock, Timeout
 
-from roost.accounting.record import Record
 from roost.errors import StateUnavailable
+from roost.grid.accounting.record import Record
 
 FORMAT = 1
 _LOCK_WAIT_S = 600

@@ -12,7 +12,7 @@ from cryptography import x509
 
 from roost.errors import UsageError
 from roost.poolfile.grid import Mapping
-from roost.render.gateway_identity import first_match, openssl_text
+from roost.render.grid.identity import first_match, openssl_text
 
 _MAX_BYTES = 1024**2
 _ANY_AUDIENCE = ("https://wlcg.cern.ch/jwt/v1/any", "ANY")

@@ -7,10 +7,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from roost.accounting import history
-from roost.accounting.ledger import Ledger
-from roost.accounting.record import Damaged, Reader, is_gateways_copy
 from roost.errors import UsageError
+from roost.grid.accounting import history
+from roost.grid.accounting.ledger import Ledger
+from roost.grid.accounting.record import Damaged, Reader, is_gateways_copy
 from roost.state import write_file
 
 _FILES_PER_COMMIT = 1000

@@ -14,14 +14,14 @@ from cryptography import x509
 from roost.condor.client import Client
 from roost.doctor.host.machine import crls
 from roost.errors import BatchUnavailable
+from roost.grid.endpoints import endpoints, set_aside_ads
 from roost.model.finding import Finding, Rule, Severity
 from roost.poolfile import Pool
 from roost.poolfile.grid import Grid
-from roost.render import gateway_host
-from roost.render import grid as site
-from roost.render.gateway_routes import accounting_group
+from roost.render.grid import gateway_host
+from roost.render.grid import grid_pool as site
+from roost.render.grid.routes import accounting_group
 from roost.state import StateDir
-from roost.state.gateways import endpoints, set_aside_ads
 from roost.units import counted, format_span
 
 DOWN = Rule("gateway-down", Severity.ERROR, "A gateway's port does not answer.")

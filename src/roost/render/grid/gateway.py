@@ -6,8 +6,8 @@ from pathlib import PurePath
 
 from roost.poolfile import Pool
 from roost.poolfile.grid import Grid, Voms
-from roost.render import gateway_identity, gateway_routes
-from roost.render.gateway_identity import DOMAIN, VO_MAP
+from roost.render.grid import identity, routes
+from roost.render.grid.identity import DOMAIN, VO_MAP
 from roost.render.knob import Knob, append, text
 
 MAPFILE = "roost.map"
@@ -46,14 +46,14 @@ def knobs(pool: Pool, grid: Grid, layout: Layout) -> Iterator[Knob]:
     yield from _rights()
     yield from _queue(pool)
     yield from _router(pool, layout)
-    yield from gateway_routes.knobs(pool, grid.all_routes, grid.vos)
+    yield from routes.knobs(pool, grid.all_routes, grid.vos)
 
 
 def maps(grid: Grid, daemon_account: str) -> dict[str, str]:
     """The files in `Layout.maps`."""
     return {
-        MAPFILE: gateway_identity.mapfile(grid.mappings, daemon_account),
-        VO_MAPFILE: gateway_identity.vo_map(grid.mappings),
+        MAPFILE: identity.mapfile(grid.mappings, daemon_account),
+        VO_MAPFILE: identity.vo_map(grid.mappings),
     }
 
 

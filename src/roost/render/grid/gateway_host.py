@@ -5,7 +5,7 @@ from pathlib import PurePath
 
 from roost.poolfile import Pool
 from roost.poolfile.grid import GATEWAY_PORT, Grid
-from roost.render import gateway
+from roost.render.grid import gateway
 from roost.render.knob import Knob, config_text
 from roost.render.part import Directory, File, Part, Secret, Service
 from roost.render.raw_knobs import raw

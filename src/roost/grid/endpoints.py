@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from roost.poolfile import Pool
 from roost.poolfile.grid import GATEWAY_PORT
-from roost.render import cloud, gateway_host
+from roost.render import cloud
+from roost.render.grid import gateway_host
 from roost.state.directory import StateDir
 
 LOCAL_HOST = "localhost"

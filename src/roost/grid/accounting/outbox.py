@@ -13,9 +13,9 @@ from pathlib import Path
 
 from dirq.QueueSimple import QueueSimple
 
-from roost.accounting.intake import sync
-from roost.accounting.ledger import Ledger
-from roost.accounting.messages import HEADERS
+from roost.grid.accounting.intake import sync
+from roost.grid.accounting.ledger import Ledger
+from roost.grid.accounting.messages import HEADERS
 
 
 def deliver(ledger: Ledger, kind: str, destination: Path, files: Iterable[str], *, mark_sent: bool) -> None:

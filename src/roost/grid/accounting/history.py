@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple
 
-from roost.accounting.record import Ad, Damaged
 from roost.condor.library import classad
 from roost.errors import UsageError
+from roost.grid.accounting.record import Ad, Damaged
 
 MAX_AD_BYTES = 4 * 1024**2
 _CHUNK_BYTES = 256 * 1024

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from roost.poolfile.grid import GATEWAY_PORT, Grid
-from roost.render.gateway_identity import openssl_text
+from roost.render.grid.identity import openssl_text
 
 # APEL's columns hold 255 characters and 32-bit durations; one value too large fails a whole message.
 _LONGEST_TEXT = 255

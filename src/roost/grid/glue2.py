@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from ldif import LDIFWriter
 
-from roost.condor.grid_census import Census, Kind, Load
+from roost.grid.grid_census import Census, Kind, Load
 from roost.model.hostnames import HostIndex
 from roost.poolfile.grid import Grid
-from roost.render.gateway_identity import openssl_text
-from roost.render.gateway_routes import DEFAULT_WALL_TIME
+from roost.render.grid.identity import openssl_text
+from roost.render.grid.routes import DEFAULT_WALL_TIME
 from roost.render.knob import digest
 
 Entry = tuple[str, dict[str, list[str]]]

@@ -12,15 +12,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from roost.condor import gateway as remote
 from roost.condor.bindings import Bindings
 from roost.condor.client import Client
-from roost.deploy.gateway_credential import Credential, Proxy, Refusal, Token, distrust
 from roost.errors import BatchUnavailable
+from roost.grid import remote_job as remote
+from roost.grid.credential import Credential, Proxy, Refusal, Token, distrust
+from roost.grid.endpoints import Endpoint
 from roost.poolfile.grid import Mapping
 from roost.render.knob import Knob, config_text, text
 from roost.state import write_file
-from roost.state.gateways import Endpoint
 
 STAGES = ("connect", "authenticate", "map", "route", "run", "fetch")
 _COMPLETED = 4

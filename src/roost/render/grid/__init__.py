@@ -1,0 +1,1 @@
+"""The configuration of a grid site: its gateways, and what they need of the pool behind them."""
