@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from roost import poolfile
-from roost.deploy.hosts import wheel
 from roost.errors import PoolFileError
+from roost.hosts import wheel
 from roost.render import script
 from roost.render.bundle import File, Part, bundle
 from roost.render.settings import Wiring

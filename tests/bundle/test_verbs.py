@@ -11,9 +11,9 @@ import yaml
 
 from roost import poolfile
 from roost.cli.forwarding import without_file_option
-from roost.deploy.hosts import credentials, ssh
-from roost.deploy.hosts.report import HostUnreachable
 from roost.errors import RoostError
+from roost.hosts import credentials, ssh
+from roost.places.report import HostUnreachable
 from tests.support.pools import roost
 
 

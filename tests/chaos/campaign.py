@@ -5,7 +5,7 @@ import time
 
 from roost.controller import supervisor
 from roost.engine import master
-from roost.providers.local_node import LocalNode
+from roost.this_machine.node import LocalNode
 from tests.chaos import evidence
 from tests.chaos.faults import Faults
 from tests.support.pools import LocalPool, pool_text

@@ -7,7 +7,7 @@ import time
 import psutil
 
 from roost.controller import supervisor
-from roost.providers.local_node import LocalNode
+from roost.this_machine.node import LocalNode
 from tests.support.pools import pull_the_plug
 from tests.support.waiting import wait_until
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from roost import poolfile
-from roost.deploy.cloud import Cloud
 from roost.model.finding import Severity
+from roost.providers.gce.deploy import Cloud
 from roost.providers.gce.provider import ComputeEngine
 from roost.state import StateDir
 from roost.state.tokens import Issuer

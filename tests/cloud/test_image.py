@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
-from roost.deploy.cloud.image import SETUP_BYTES_MAX, ImageBuild
 from roost.errors import RoostError, UsageError
+from roost.providers.gce.deploy.image import SETUP_BYTES_MAX, ImageBuild
 from tests.cloud.deployment import ON_SITE
 from tests.standin import OperationFailed
 from tests.standin.families.consoles import SCRIPT_TAG, Consoles

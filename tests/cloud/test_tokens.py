@@ -5,8 +5,8 @@ import time
 import jwt
 import pytest
 
-from roost.deploy.hosts import credentials
 from roost.errors import PoolFileError, ProviderError
+from roost.hosts import credentials
 from roost.providers.gce.secrets import WorkerTokens
 from roost.state.tokens import Issuer, signing_secret
 from tests.cloud.deployment import ON_SITE

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from roost import poolfile
-from roost.deploy import vetting
+from roost.condor import vetting
 from roost.errors import PoolFileError
 from roost.render.bundle import bundle
 from roost.render.settings import Wiring, settings

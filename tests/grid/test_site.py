@@ -13,11 +13,11 @@ from hypothesis import strategies as st
 from ldif import LDIFParser
 
 from roost import poolfile
-from roost.deploy.hosts import certificates
 from roost.errors import PoolFileError
 from roost.grid import glue2
 from roost.grid.checks import Certificate, GatewayFacts, judge
 from roost.grid.grid_census import Census, Kind, Load
+from roost.hosts import certificates
 from roost.poolfile.grid import Mapping
 from roost.render.bundle import bundle
 from roost.render.grid import identity

@@ -20,7 +20,7 @@ from urllib.parse import unquote
 import filelock
 import platformdirs
 
-from roost.deploy.hosts import wheel
+from roost.hosts import wheel
 
 SUITE = "trixie"
 NEXT_SUITE = "forky"

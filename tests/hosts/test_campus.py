@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from roost.deploy.hosts import wheel
+from roost.hosts import wheel
 from tests.hosts import images
 from tests.hosts.harness import wait_for
 from tests.hosts.site import (

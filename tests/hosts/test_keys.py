@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from roost.deploy.hosts import credentials
+from roost.hosts import credentials
 from roost.render.security import WORKER_RIGHTS, worker_identity
 from roost.state import StateDir
 from roost.state.tokens import Issuer

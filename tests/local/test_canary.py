@@ -2,7 +2,7 @@
 
 import pytest
 
-from roost.providers.local_node import all_nodes
+from roost.this_machine.node import all_nodes
 from tests.support.pools import HEAD
 from tests.support.waiting import wait_until
 

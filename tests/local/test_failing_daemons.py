@@ -6,7 +6,7 @@ import urllib.request
 import pytest
 
 from roost.engine import master
-from roost.providers.local_node import all_nodes
+from roost.this_machine.node import all_nodes
 from tests.support.pools import pool_text
 from tests.support.waiting import wait_until
 

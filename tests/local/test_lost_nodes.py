@@ -1,8 +1,8 @@
 """The list of lost nodes, where there are several collectors."""
 
 from roost.condor import lost
-from roost.deploy.local_tools import controller_config
 from roost.state.wiring import recorded
+from roost.this_machine.local_tools import controller_config
 from tests.support.pools import HEAD
 from tests.support.waiting import wait_until
 

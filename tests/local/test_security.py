@@ -9,9 +9,9 @@ import psutil
 import pytest
 
 from roost.engine import account, master
-from roost.providers.local_node import LocalNode, NodeMaker
 from roost.state import write_file
 from roost.state.tokens import WORKER_LIFETIME, Issuer
+from roost.this_machine.node import LocalNode, NodeMaker
 from tests.support.pools import pool_text
 from tests.support.waiting import wait_until
 

@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 from roost.controller import supervisor
-from roost.providers.local_node import all_nodes
+from roost.this_machine.node import all_nodes
 from tests.support.pools import pool_text
 from tests.support.waiting import wait_until
 

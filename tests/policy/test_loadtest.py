@@ -4,9 +4,9 @@ import sys
 
 import pytest
 
-from roost.deploy import sleepers
-from roost.deploy.loadtest import Timeline
 from roost.engine import master
+from roost.loadtest import sleepers
+from roost.loadtest.timed_run import Timeline
 from tests.policy.builders import running
 from tests.support.pools import HEAD
 from tests.support.waiting import wait_until

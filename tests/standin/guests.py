@@ -18,7 +18,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Self
 
-from roost.deploy.cloud.network import IAP_RANGE
+from roost.providers.gce.deploy.network import IAP_RANGE
 from tests.hosts import images
 from tests.hosts.harness import Host, Network, wait_for
 from tests.standin.compute import last

@@ -13,11 +13,11 @@ import psutil
 
 from roost.cli.context import Context
 from roost.controller import supervisor
-from roost.deploy import local
 from roost.engine import master
 from roost.grid import local_gateway
-from roost.providers.local_node import all_nodes
 from roost.state import StateDir
+from roost.this_machine import local_pool
+from roost.this_machine.node import all_nodes
 
 HEAD = """
 schema = 1
@@ -146,4 +146,4 @@ class Pools:
                 pool.roost("down", "--force", check=False)
                 supervisor.stop(pool.state.root)
                 local_gateway.down(pool.state)
-                local.down(pool.state)
+                local_pool.down(pool.state)

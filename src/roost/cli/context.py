@@ -10,19 +10,20 @@ from typing import Self
 import psutil
 
 from roost import engine, poolfile
+from roost.app import strays
+from roost.condor import existing
 from roost.condor.batch import CondorBatch
 from roost.condor.client import Client
 from roost.controller.supervisor import STATE_DIR_VARIABLE
-from roost.deploy import existing, strays
-from roost.deploy.local_tools import controller_config
 from roost.engine import account
 from roost.errors import PoolFileError, RoostError
 from roost.model.protocols import Provider
-from roost.providers.local import LocalNodes
-from roost.providers.local_node import NodeMaker, all_nodes
+from roost.providers.local.provider import LocalNodes
 from roost.render.settings import Wiring
 from roost.state import StateDir, applied
 from roost.state.wiring import wiring
+from roost.this_machine.local_tools import controller_config
+from roost.this_machine.node import NodeMaker, all_nodes
 
 DEFAULT_FILE = Path("pool.toml")
 GENERATED_FILE = Path(".roost/run/pool.toml")

@@ -11,13 +11,13 @@ from typing import Self
 
 from roost import poolfile
 from roost.cli.context import Context
+from roost.condor import vetting
 from roost.condor.batch import CondorBatch
 from roost.controller import leadership, loop, supervisor
 from roost.controller.lost import LostNodes
 from roost.controller.store import Store
 from roost.controller.supervisor import STATE_DIR_VARIABLE
 from roost.controller.tick import Controller, Tick
-from roost.deploy import vetting
 from roost.errors import PoolFileError, RoostError, StateUnavailable
 from roost.state import StateDir, applied, projects
 

@@ -17,8 +17,8 @@ from roost.doctor.why.supply import NO_CONTROLLER
 from roost.engine import account
 from roost.errors import RoostError
 from roost.model.finding import Finding, Rule, Severity
-from roost.providers.local_node import LocalNode, all_nodes
 from roost.state.tokens import KEY_NAME, Issuer
+from roost.this_machine.node import LocalNode, all_nodes
 
 POOL_DOWN = Rule("pool-down", Severity.WARNING, "The pool is not up, or its manager cannot be reached.")
 NODE_DOWN = Rule("node-down", Severity.ERROR, "A local manager or submit node is not running.")

@@ -5,12 +5,12 @@ from typing import Annotated
 
 import typer
 
+from roost.app import strays, this_machine
 from roost.cli import here, options
 from roost.cli.context import GENERATED_FILE, Context, chosen_file, likely_state
 from roost.cli.output import err
-from roost.deploy import strays, this_machine
-from roost.deploy.hosts.records import Roster
 from roost.errors import PoolFileError
+from roost.hosts.records import Roster
 from roost.state import StateDir, projects
 
 

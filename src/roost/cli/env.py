@@ -6,8 +6,8 @@ import shlex
 from roost.cli import options
 from roost.cli.context import Context
 from roost.cli.output import emit_json, out
-from roost.deploy.local_tools import bin_dir
 from roost.errors import RoostError
+from roost.this_machine.local_tools import bin_dir
 
 
 def variables(context: Context) -> dict[str, str]:

@@ -13,10 +13,10 @@ from roost import poolfile
 from roost.cli import app
 from roost.cli.context import Context
 from roost.cli.output import err
-from roost.deploy.hosts import ssh
-from roost.deploy.hosts.controller import PROGRAM
-from roost.deploy.hosts.records import Roster
 from roost.errors import PoolFileError, RoostError
+from roost.hosts import ssh
+from roost.hosts.controller import PROGRAM
+from roost.hosts.records import Roster
 from roost.render.knob import digest
 
 

@@ -6,18 +6,21 @@ from pathlib import Path
 import psutil
 
 from roost import engine
+from roost.app import this_machine
 from roost.cli import control
 from roost.cli.context import Context
 from roost.cli.engine import ensure
 from roost.cli.output import err
+from roost.condor import existing, priorities
 from roost.controller import supervisor
-from roost.deploy import existing, local, priorities, recovery, this_machine, upgrade
-from roost.deploy.canary import WHOLE_POOL, Scope
 from roost.errors import RoostError
 from roost.grid import local_gateway
-from roost.providers.local_node import all_nodes
+from roost.hosts import recovery
+from roost.places.canary import WHOLE_POOL, Scope
 from roost.render import sizing
 from roost.state import write_file
+from roost.this_machine import local_pool, upgrade
+from roost.this_machine.node import all_nodes
 
 
 def applies(context: Context) -> bool:
@@ -30,7 +33,7 @@ def changes(context: Context, *, controller: bool, scope: Scope = WHOLE_POOL) ->
     steps = [] if found else ["fetch HTCondor"]
     if lost := recovery.look(context.pool, context.state).summary:
         steps.append(f"recover {lost}")
-    steps += local.changes(context.pool, context.state, found, scope) if context.pool.local else []
+    steps += local_pool.changes(context.pool, context.state, found, scope) if context.pool.local else []
     if found and context.pool.local and not scope.only:
         outdated = upgrade.pending(context.pool, context.state, found)
         steps += [f"move {fixed.node.id} to HTCondor {found.version}" for fixed in outdated]
@@ -51,7 +54,7 @@ def up(context: Context, *, controller: bool, allow_undersized: bool, scope: Sco
     with state.lock("converge"):
         had_controller = supervisor.running(state.root)
         # Workers that outlived their head may still run jobs, and are not this command's to stop.
-        was_down = not had_controller and not local.has_leftovers(state)
+        was_down = not had_controller and not local_pool.has_leftovers(state)
 
         def see_to_controller() -> None:
             if controller and control.start_supervised(context):
@@ -83,7 +86,7 @@ def _local_up(
     if not scope.only and upgrade.roll(pool, state, found, err.print):
         supervisor.stop(state.root)  # The next one makes nodes of the new series.
     local_gateway.prepare(pool, state)
-    local.up(pool, state, found, err.print, see_to_controller, scope)
+    local_pool.up(pool, state, found, err.print, see_to_controller, scope)
     local_gateway.up(pool, state, found, err.print)
     for change in priorities.apply(pool, state, context.client.output):
         err.print(change)

@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from rich.text import Text
 
 from roost.cli.output import err, out, plain
-from roost.deploy.hosts.fleet import Results
-from roost.deploy.hosts.report import Report
-from roost.deploy.hosts.ssh import Target
 from roost.errors import RoostError
+from roost.hosts.fleet import Results
+from roost.hosts.ssh import Target
+from roost.places.report import Report
 from roost.units import counted
 
 Failures = dict[str, RoostError]

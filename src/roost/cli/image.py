@@ -5,7 +5,7 @@ import typer
 from roost.cli import output
 from roost.cli.context import Context
 from roost.cli.options import DryRun, File, Yes
-from roost.deploy.cloud.image import ImageBuild
+from roost.providers.gce.deploy.image import ImageBuild
 from roost.state import projects
 
 

@@ -12,9 +12,9 @@ import typer
 from roost.cli import options, remote
 from roost.cli.context import Context
 from roost.cli.output import confirm
-from roost.deploy.hosts import credentials
-from roost.deploy.hosts.kit import Kit
 from roost.errors import UsageError
+from roost.hosts import credentials
+from roost.hosts.kit import Kit
 from roost.render import script
 from roost.render.bundle import TOKEN
 

@@ -15,11 +15,11 @@ from roost.cli import here, options
 from roost.cli.context import Context
 from roost.cli.output import confirm, emit_json, err, out, print_table, table
 from roost.condor.client import Client
-from roost.deploy import daemon_memory, loadtest, sleepers
 from roost.engine import master
 from roost.errors import UsageError
-from roost.providers.local_node import all_nodes
+from roost.loadtest import daemon_memory, sleepers, timed_run
 from roost.render import sizing
+from roost.this_machine.node import all_nodes
 from roost.units import counted, format_span, parse_span
 
 _THROW_AWAY = """schema = 1
@@ -56,7 +56,7 @@ def command(
     Only daemons on this machine are measured. However it ends, its jobs and nodes are removed.
     """
     spans = _span("--sleep", sleep), _span("--timeout", timeout)
-    load = loadtest.Load(jobs, *spans, mark=secrets.token_hex(8), on_sleepers=sleeper_slots > 0)
+    load = timed_run.Load(jobs, *spans, mark=secrets.token_hex(8), on_sleepers=sleeper_slots > 0)
     context = Context.find(file)
     if sleeper_slots and context and not context.pool.local:
         raise UsageError(
@@ -77,7 +77,7 @@ def command(
         # On a submit host, the way in is the host's own configuration.
         client = context.client if context and (local or context.pool.htcondor.collectors) else Client()
         with daemon_memory.Peaks(_daemons(context if local else None)) as peaks, _progress(jobs) as show:
-            timeline = loadtest.run(client, load, show)
+            timeline = timed_run.run(client, load, show)
     report = _report(load, timeline, peaks)
     emit_json(report) if as_json else _print(report)
 
@@ -109,14 +109,14 @@ def _daemons(local: Context | None) -> Callable[[], list[psutil.Process]]:
 
 
 @contextlib.contextmanager
-def _progress(jobs: int) -> Iterator[Callable[[loadtest.Timeline], None]]:
+def _progress(jobs: int) -> Iterator[Callable[[timed_run.Timeline], None]]:
     with err.status("Submitting") as status:
         yield lambda timeline: status.update(
             f"{len(timeline.running):,} running, {len(timeline.finished):,} of {jobs:,} done"
         )
 
 
-def _report(load: loadtest.Load, timeline: loadtest.Timeline, peaks: daemon_memory.Peaks) -> dict[str, Any]:
+def _report(load: timed_run.Load, timeline: timed_run.Timeline, peaks: daemon_memory.Peaks) -> dict[str, Any]:
     nodes = peaks.counts["startd"] or sizing.plan(timeline.peak_running).nodes
     predicted = sizing.daemon_memory_mib(timeline.peak_running, load.jobs, nodes)
     modelled = predicted.keys() & peaks.mib.keys()

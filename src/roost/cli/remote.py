@@ -8,28 +8,29 @@ from collections.abc import Iterator, Mapping, Sequence
 import filelock
 
 from roost import poolfile
+from roost.app import this_machine
 from roost.cli import control
 from roost.cli.context import Context
 from roost.cli.forwarding import forward
 from roost.cli.host_output import Failures, failures_in, raise_for, show_plans, show_results, some_of
 from roost.cli.output import confirm, err, out, print_error, print_findings
+from roost.condor import existing, priorities
 from roost.controller import supervisor
-from roost.deploy import existing, priorities, recovery, this_machine
-from roost.deploy.canary import Scope
-from roost.deploy.cloud import Cloud
-from roost.deploy.hosts import controller as on_host
-from roost.deploy.hosts import retirement, ssh
-from roost.deploy.hosts.credentials import Register
-from roost.deploy.hosts.fleet import Fleet
-from roost.deploy.hosts.kit import Kit
-from roost.deploy.hosts.report import Report
-from roost.deploy.hosts.ssh import Target
 from roost.errors import RoostError, UsageError
+from roost.hosts import controller as on_host
+from roost.hosts import recovery, retirement, ssh
+from roost.hosts.credentials import Register
+from roost.hosts.fleet import Fleet
+from roost.hosts.kit import Kit
+from roost.hosts.ssh import Target
 from roost.model.finding import Severity
+from roost.places.canary import Scope
+from roost.places.report import Report
 from roost.poolfile.fields import nearest
-from roost.providers.local_node import all_nodes
+from roost.providers.gce.deploy import Cloud
 from roost.render import sizing
 from roost.state import applied, projects
+from roost.this_machine.node import all_nodes
 
 __all__ = ["converging", "down", "forward", "group_named", "kit", "kit_with_key", "recover", "targets", "up"]
 

@@ -99,9 +99,9 @@ def _forward(context: Context) -> None:
     if context.pool.local or not context.pool.with_role("gateway"):
         return
     from roost.cli.forwarding import without_file_option
-    from roost.deploy.hosts import ssh
-    from roost.deploy.hosts.controller import PROGRAM
-    from roost.deploy.hosts.records import Roster
+    from roost.hosts import ssh
+    from roost.hosts.controller import PROGRAM
+    from roost.hosts.records import Roster
 
     targets = [host.target for host in Roster.read(context.state).hosts.values()]
     statuses = []

@@ -12,6 +12,7 @@ from typing import Annotated
 
 import typer
 
+from roost.app import this_machine
 from roost.cli import here, options
 from roost.cli.context import GENERATED_FILE, Context
 from roost.cli.env import variables
@@ -20,12 +21,12 @@ from roost.cli.output import err, plain, print_findings
 from roost.cli.watch import Outcome, Watch
 from roost.condor import progress
 from roost.controller import supervisor
-from roost.deploy import local, this_machine
-from roost.deploy.local_tools import bin_dir
 from roost.doctor.submit import dag
 from roost.errors import RoostError, UsageError
 from roost.render.knob import has_macro, string, text
 from roost.state import write_file
+from roost.this_machine import local_pool
+from roost.this_machine.local_tools import bin_dir
 from roost.units import counted
 
 _MOST_JOBS_NAMED = 10
@@ -89,7 +90,7 @@ def _pool_running(context: Context) -> Iterator[None]:
     state.create()
     with (state.root / "runs.lock").open("w") as runs:
         fcntl.flock(runs, fcntl.LOCK_SH)
-        was_up, had_controller = local.is_up(state), supervisor.running(state.root)
+        was_up, had_controller = local_pool.is_up(state), supervisor.running(state.root)
         try:
             if not was_up:
                 here.mark_borrowed(context)

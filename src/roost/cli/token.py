@@ -11,11 +11,11 @@ from roost.cli import options, remote
 from roost.cli.context import Context
 from roost.cli.host_output import raise_for, show_plans, show_results
 from roost.cli.output import confirm, emit_json, err, print_table, table
-from roost.deploy.hosts import credentials
-from roost.deploy.hosts.credentials import SHORT_ID, Issued, Register
-from roost.deploy.hosts.fleet import Fleet
-from roost.deploy.hosts.records import Roster
 from roost.errors import UsageError
+from roost.hosts import credentials
+from roost.hosts.credentials import SHORT_ID, Issued, Register
+from roost.hosts.fleet import Fleet
+from roost.hosts.records import Roster
 from roost.render import script
 from roost.render.bundle import TOKEN, holds_key
 from roost.units import parse_span

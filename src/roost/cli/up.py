@@ -5,12 +5,13 @@ from typing import Annotated
 import typer
 
 from roost import poolfile
+from roost.app import this_machine
 from roost.cli import here, options
 from roost.cli.context import Context
 from roost.cli.output import err, out
-from roost.deploy import this_machine, vetting
-from roost.deploy.canary import Scope
+from roost.condor import vetting
 from roost.errors import PoolFileError, UsageError
+from roost.places.canary import Scope
 from roost.state import applied, projects
 from roost.web.site import noted_url
 

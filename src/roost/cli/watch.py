@@ -17,11 +17,11 @@ from roost.condor import progress
 from roost.condor.batch import CondorBatch
 from roost.controller.store import Store
 from roost.controller.tick import Controller
-from roost.deploy import local
 from roost.errors import BatchUnavailable
 from roost.model.plan import Cause, Plan
 from roost.model.pool_view import PoolView, Shape
-from roost.providers.local_node import all_nodes
+from roost.this_machine import local_pool
+from roost.this_machine.node import all_nodes
 from roost.units import counted, format_span
 
 _POLL_S = 0.25
@@ -97,7 +97,7 @@ class Watch:
                 return True
         except BatchUnavailable:
             # The master restarts a schedd that dies, and the jobs carry on.
-            if now - self._answered > _UNEXPLAINED_S or not local.is_up(self._context.state):
+            if now - self._answered > _UNEXPLAINED_S or not local_pool.is_up(self._context.state):
                 raise
             return False
         self._answered = now

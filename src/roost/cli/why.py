@@ -25,7 +25,7 @@ from roost.doctor.why.jobs import JOB_ID, QUERY_S, Inquirer, ask_negotiator
 from roost.errors import ProviderError, RoostError
 from roost.model.finding import Finding, Severity
 from roost.model.hostnames import same_host
-from roost.providers.local_node import all_nodes
+from roost.this_machine.node import all_nodes
 
 
 def command(

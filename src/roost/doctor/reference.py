@@ -23,7 +23,7 @@ _SECTIONS = {
     ("roost.doctor.why.node",): "Nodes",
     ("roost.doctor.why",): "Jobs that wait, are held or restart",
     ("roost.grid.checks",): "Grid gateways",
-    ("roost.providers.gce", "roost.deploy.cloud"): "Google Compute Engine",
+    ("roost.providers.gce", "roost.providers.gce.deploy"): "Google Compute Engine",
     ("roost",): "Hosts, settings and pools",
 }
 

@@ -8,15 +8,14 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from roost.condor.client import Client
-from roost.deploy.hosts.certificates import read_certificate
 from roost.engine import Engine, account, master, ports
 from roost.errors import PoolFileError, RoostError
 from roost.grid import local_trust
 from roost.grid.endpoints import LOCAL_HOST, Endpoint, local_home, local_homes, local_port
 from roost.grid.local_trust import LocalTrust
+from roost.hosts.certificates import read_certificate
 from roost.poolfile import Pool
 from roost.poolfile.grid import Grid, Mapping
-from roost.providers.local_node import LocalNode, all_nodes
 from roost.render import local
 from roost.render.grid import gateway
 from roost.render.grid.grid_pool import finished_jobs
@@ -25,6 +24,7 @@ from roost.render.settings import raw
 from roost.state import StateDir, write_file
 from roost.state.tokens import Issuer
 from roost.state.wiring import wiring
+from roost.this_machine.node import LocalNode, all_nodes
 
 _ANSWER_WITHIN_S = 120
 

@@ -1,0 +1,1 @@
+"""What each verb does: functions that take values and return values. Nothing here prints."""

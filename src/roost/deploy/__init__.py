@@ -1,1 +1,0 @@
-"""Bringing a pool to what its file says, and taking it away again."""

@@ -1,8 +1,0 @@
-"""A pool's presence on Google Compute Engine: network, accounts, secrets and fixed VMs.
-
-Elastic nodes are the provider's business. What runs on a fixed VM is `deploy.hosts`'s, as for any host.
-"""
-
-from roost.deploy.cloud.site import Cloud
-
-__all__ = ["Cloud"]

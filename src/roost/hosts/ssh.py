@@ -1,0 +1,140 @@
+"""Runs a script as root on a host, through the user's own ssh and its configuration."""
+
+import re
+import shlex
+import subprocess
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from roost.errors import RoostError
+from roost.places.report import HostUnreachable, NoConnection, Report
+from roost.poolfile import Pool
+
+SSH_FAILED = 255
+_LONGEST_RUN_S = 1800
+_OPTIONS = (
+    "BatchMode=yes",  # many hosts cannot share one prompt
+    "ConnectTimeout=20",
+    "ServerAliveInterval=10",
+    "ServerAliveCountMax=3",
+    "ForwardAgent=no",
+    "ClearAllForwardings=yes",
+    "RemoteCommand=none",
+)
+_AS_ROOT = 'if [ "$(id -u)" = 0 ]; then exec "$@"; else exec sudo -n "$@"; fi'
+_UNREACHABLE = (
+    (
+        r"Could not resolve hostname",
+        "its name is not known",
+        "Check the spelling, or add it to ~/.ssh/config.",
+    ),
+    (
+        r"HOST IDENTIFICATION HAS CHANGED",
+        "its host key has changed",
+        "Find out why; then `ssh-keygen -R HOST`.",
+    ),
+    (
+        r"Host key verification failed",
+        "its host key is not known",
+        "Connect once with ssh, and check the key.",
+    ),
+    (
+        r"Permission denied|Too many authentication",
+        "ssh key refused",
+        "Add your key there, or set `ssh.user`.",
+    ),
+    (
+        r"connect to host|stdio forwarding failed|banner exchange",
+        "unreachable",
+        "See that it is up and runs sshd.",
+    ),
+)
+
+
+class Target(NamedTuple):
+    name: str
+    """The node's name in the pool."""
+    group: str
+    address: str
+    """What ssh is told to connect to."""
+    ssh_options: tuple[str, ...] = ()
+    user: str | None = None
+
+
+def listed(pool: Pool) -> list[Target]:
+    """The hosts that the pool file names."""
+    targets = []
+    for name, group in pool.groups.items():
+        user, jump = (group.ssh.user, group.ssh.jump) if group.ssh else (None, None)
+        targets += [Target(host, name, host, ("-J", jump) if jump else (), user) for host in group.hosts]
+    return targets
+
+
+def command(target: Target, argv: Sequence[str], *, terminal: bool = False) -> list[str]:
+    """The local command that runs `argv` as root on the target."""
+    return [
+        *("ssh", "-t" if terminal else "-T", *target.ssh_options),
+        *(f"-o{option}" for option in _OPTIONS),
+        *(("-l", target.user) if target.user else ()),
+        # `sh -c`, since the account's own shell may be of the csh family.
+        *("--", target.address, shlex.join(["sh", "-c", _AS_ROOT, "sh", *argv])),
+    ]
+
+
+def run(target: Target, argv: Sequence[str], stdin: str = "") -> Report:
+    """Failure is part of the report, so that one host stops no other."""
+    try:
+        done = subprocess.run(
+            command(target, argv), input=stdin, capture_output=True, errors="replace", timeout=_LONGEST_RUN_S
+        )
+    except FileNotFoundError:
+        raise RoostError("this machine has no ssh", "Install OpenSSH's client.") from None
+    except subprocess.TimeoutExpired:
+        problem = f"no end after {_LONGEST_RUN_S // 60} minutes"
+        return Report(error=RoostError(problem, "See what roost-host is waiting for there."))
+    lines = tuple(done.stdout.splitlines())
+    return Report(lines, failure(done.returncode, done.stderr) if done.returncode else None)
+
+
+def run_script(target: Target, script: str, *arguments: str) -> Report:
+    return run(target, ["sh", "-s", "--", *arguments], script)
+
+
+def first_to_answer(targets: Sequence[Target]) -> Target:
+    """If none answers, the first of them."""
+    quiet = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    calls = {target: subprocess.Popen(command(target, ["true"]), **quiet) for target in targets}  # type: ignore[call-overload]
+    try:
+        while True:
+            statuses = {target: call.poll() for target, call in calls.items()}
+            answered = [target for target, status in statuses.items() if status == 0]
+            if answered or None not in statuses.values():
+                return [*answered, *targets][0]
+            time.sleep(0.05)
+    finally:
+        for call in calls.values():
+            call.kill()
+            call.wait()
+
+
+def failure(status: int, stderr: str) -> RoostError:
+    """The cause, from what ssh, sudo or `roost-host` wrote."""
+    lines = [line.rstrip() for line in stderr.splitlines() if line.strip()]
+    said = Report(tuple(lines))
+    if errors := said.said("error"):
+        evidence = [line for line in lines if line.startswith("    ")]
+        return RoostError("\n".join([errors[-1], *evidence]), next(iter(said.said("fix")), None))
+    last = lines[-1] if lines else f"exit status {status}"
+    if status == SSH_FAILED:
+        for pattern, cause, fix in _UNREACHABLE:
+            if re.search(pattern, stderr):
+                return HostUnreachable(f"{cause} ({last})", fix)
+        return NoConnection(
+            f"the connection was lost ({last})", "Run the command again: it carries on from there."
+        )
+    if re.search(r"sudo(-rs)?:|sudoers", stderr):
+        return RoostError(
+            f"no sudo ({last})", "Set `ssh.user` to root, or to an account whose sudo asks no password."
+        )
+    return RoostError("\n    ".join(lines[-5:]) or last)

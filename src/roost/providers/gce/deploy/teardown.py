@@ -1,0 +1,255 @@
+"""Finding all that carries the pool's id, deleting it, and saying what else costs money.
+
+What there is to delete comes from the project and not from the pool file, so it includes what belonged
+to groups that the file no longer has.
+"""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TypeVar
+
+from roost.errors import ProviderError, RoostError
+from roost.providers.gce.api import Json, Operation
+from roost.providers.gce.deploy import identity, machines, network
+from roost.providers.gce.deploy.change import Say
+from roost.providers.gce.deploy.policies import Policy
+from roost.providers.gce.deploy.project import Project, owner
+from roost.providers.gce.failures import ApiDisabled, Denied, NotFound
+from roost.render import cloud
+
+T = TypeVar("T")
+
+_PASSES = 3
+_NAMES_SHOWN = 5
+_NOUNS = {
+    "instanceGroupManagers": "instance group",
+    "instances": "VM",
+    "disks": "disk",
+    "instanceTemplates": "instance template",
+    "images": "image",
+    "addresses": "reserved address",
+    "routers": "router",
+    "firewalls": "firewall rule",
+    "subnetworks": "subnet",
+    "networks": "network",
+}
+_GLOBAL = {"instanceTemplates", "images", "firewalls", "networks"}
+
+
+@dataclass(frozen=True)
+class Removal:
+    text: str
+    start: Callable[[], Operation | None]
+
+
+@dataclass(frozen=True)
+class Stage:
+    noun: str
+    look: Callable[[], Iterator[Removal]]
+    finds_machines: bool = False
+    serves_machines: bool = False
+    """A machine that is left needs these to be reached, and to end itself."""
+
+
+@dataclass
+class Remains:
+    """What one look at a project found, and what it could not see."""
+
+    removals: list[Removal] = field(default_factory=list)
+    unlisted: dict[str, ProviderError] = field(default_factory=dict)
+    machines_unknown: bool = False
+
+    def doubts(self) -> list[str]:
+        lines = [f"list each {noun}: {error}" for noun, error in self.unlisted.items()]
+        return lines + ["delete the network and accounts, which VMs may still use"] * self.machines_unknown
+
+
+def survey(project: Project, act: Callable[[list[Removal]], object] = lambda batch: None) -> Remains:
+    """`act` gets each stage's removals before the next stage is looked for."""
+    remains = Remains()
+    for stage in _stages(project):
+        if stage.serves_machines and remains.machines_unknown:
+            continue
+        batch: list[Removal] = []
+        try:
+            batch.extend(stage.look())
+        except ProviderError as error:
+            remains.unlisted[stage.noun] = error
+            remains.machines_unknown |= stage.finds_machines
+        remains.removals += batch
+        act(batch)
+    return remains
+
+
+def remove_all(project: Project, say: Say) -> None:
+    """Returns only when a fresh look finds nothing. A controller's last writes can take a second pass."""
+    failures: dict[str, ProviderError] = {}
+    for _ in range(_PASSES):
+        if not (
+            left := survey(project, lambda batch: failures.update(_remove(project, batch, say)))
+        ).removals:
+            break
+    if left.removals or left.unlisted:
+        left = survey(project)
+    lines = [f"{each.text}: {failures.get(each.text, 'it is still there')}" for each in left.removals]
+    if lines := lines + left.doubts():
+        errors = [*left.unlisted.values(), *failures.values()]
+        fix = next((error.fix for error in errors if error.fix), "Mend the cause.")
+        raise RoostError(
+            "\n  ".join([f"some of the pool is left in project {project.id}. roost could not", *lines]),
+            f"{fix} Then run `roost down` again.",
+        )
+
+
+def still_billed(project: Project) -> Iterator[str]:
+    """What the project is charged for now that the pool has gone, as far as Compute Engine knows."""
+    for kind in ("instances", "disks", "images", "addresses", "routers"):
+        try:
+            records = [each for each in _all(project, kind) if kind != "routers" or each.get("nats")]
+        except ProviderError as error:
+            yield f"{_NOUNS[kind]}: not known, as they cannot be listed: {error}"
+            continue
+        for pool_id in sorted({owner(record) or "" for record in records}):
+            names = sorted(record["name"] for record in records if (owner(record) or "") == pool_id)
+            more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
+            whose = f"of the roost pool with id {pool_id}" if pool_id else "that roost did not make"
+            yield f"{_NOUNS[kind]} {whose}: {', '.join(names[:_NAMES_SHOWN])}{more}"
+    for name in dict.fromkeys(filter(None, (project.where(group).secret for group in project.groups))):
+        yield f"secret that the pool file names, with the tokens put in it: {name}"
+
+
+def _remove(project: Project, batch: list[Removal], say: Say) -> dict[str, ProviderError]:
+    """All at once, since a group of VMs takes minutes."""
+    failures, running = {}, {}
+    for removal in batch:
+        say(removal.text)
+        try:
+            running[removal.text] = removal.start()
+        except ProviderError as error:
+            failures[removal.text] = error
+    for text, operation in running.items():
+        try:
+            with suppress(NotFound):
+                if operation:
+                    project.api.wait(operation)
+        except ProviderError as error:
+            failures[text] = error
+    return failures
+
+
+def _stages(project: Project) -> list[Stage]:
+    """Each is looked for when its turn comes. Managers go first, so that no controller makes more."""
+
+    def compute(kind: str, **traits: bool) -> Stage:
+        return Stage(_NOUNS[kind], partial(_compute, project, kind), **traits)
+
+    rest = {"opened subnet": _private_access, "grant": _grants, "secret": _secrets, "account": _accounts}
+    return [
+        Stage("fixed VM", partial(_lone_vms, project), finds_machines=True),
+        compute("instanceGroupManagers", finds_machines=True),
+        Stage("VM outside a group", partial(_strays, project), finds_machines=True),
+        *map(compute, ("disks", "instanceTemplates", "images")),
+        *(
+            compute(kind, serves_machines=True)
+            for kind in ("routers", "firewalls", "subnetworks", "networks")
+        ),
+        *(Stage(noun, partial(look, project), serves_machines=True) for noun, look in rest.items()),
+    ]
+
+
+def _all(project: Project, kind: str) -> list[Json]:
+    return project.api.items(f"{kind}.list" if kind in _GLOBAL else f"{kind}.aggregatedList")
+
+
+def _deletion(project: Project, kind: str, record: Json, detail: str = "") -> Removal:
+    place = (record.get("zone") or record.get("region") or "").rpartition("/")[2]
+    if kind == "subnetworks":
+        place = record["selfLink"].split("/")[-3]
+    text = f"delete the {_NOUNS[kind]} {record['name']}{place and f' in {place}'}{detail}"
+    return Removal(text, partial(project.start_deleting, kind, record))
+
+
+def _lone_vms(project: Project) -> Iterator[Removal]:
+    for vm in machines.lone(project):
+        yield _deletion(project, "instances", vm, ", with its disk and every file on it")
+
+
+def _strays(project: Project) -> Iterator[Removal]:
+    """Nodes that somebody took out of their group."""
+    if not any(map(project.owns, _all(project, "instanceGroupManagers"))):
+        for vm in filter(project.owns, _all(project, "instances")):
+            if machines.KIND_LABEL not in vm["labels"]:
+                yield _deletion(project, "instances", vm)
+
+
+def _compute(project: Project, kind: str) -> Iterator[Removal]:
+    for record in filter(project.owns, _all(project, kind)):
+        # A disk that is in use goes with its VM.
+        if not record.get("users"):
+            size = record.get("targetSize")
+            yield _deletion(project, kind, record, f", with its {size} VM(s)" if size else "")
+
+
+def _private_access(project: Project) -> Iterator[Removal]:
+    for path in sorted(network.opened_subnets(project) if project.state.exists else ()):
+        others = (vm for vm in _all(project, "instances") if not project.owns(vm))
+        in_use = any(nic["subnetwork"].endswith(path) for vm in others for nic in vm["networkInterfaces"])
+        subnet = "the subnet {5} in {3}".format(*path.split("/"))
+        if in_use:
+            text = f"leave Private Google Access on for {subnet}, as other VMs may have come to rely on it"
+        else:
+            text = f"turn Private Google Access off again for {subnet}"
+        yield Removal(text, partial(network.close_subnet, project, path, leave_on=in_use))
+
+
+def _visible(look: Callable[[], list[T]], expected: bool) -> list[T]:
+    """A pool that makes none of a kind needs neither the API for it nor the right to list it."""
+    try:
+        return look()
+    except (ApiDisabled, Denied):
+        if expected:
+            raise
+        return []
+
+
+def _makes_accounts(project: Project) -> bool:
+    return project.state.exists and any(not project.where(name).service_account for name in project.groups)
+
+
+def _grants(project: Project) -> Iterator[Removal]:
+    """Those on resources that outlive the pool."""
+    policies = [Policy.of_project(project)]
+    for where in map(project.where, project.groups):
+        if where.service_account:
+            policies.append(Policy.of_account(project, where.service_account, where.service_account))
+        if where.secret:
+            policies.append(Policy.of_secret(project, where.secret, f"the secret {where.secret}"))
+    ours = re.compile(rf"(deleted:)?serviceAccount:{cloud.prefix(project.pool_id)}-(manager|submit|worker)@")
+    for policy in dict.fromkeys(policies):
+        needed = _makes_accounts(project) and policy is policies[0]
+        for role, member in _visible(lambda: sorted(policy.grants()), needed):  # noqa: B023
+            if ours.match(member):
+                text = f"take {role} on {policy.title} from {member.rpartition(':')[2]}"
+                yield Removal(text, partial(policy.revoke, role, member))
+
+
+def _secrets(project: Project) -> Iterator[Removal]:
+    path = f"v1/projects/{project.id}/secrets"
+    expected = any(group.elastic and not project.where(name).secret for name, group in project.groups.items())
+    found = _visible(
+        lambda: project.api.rest_items("secretmanager", path, "secrets"), expected and project.state.exists
+    )
+    for name in (secret["name"].rpartition("/")[2] for secret in found if project.owns(secret)):
+        yield Removal(f"delete the secret {name}", partial(project.delete, "secretmanager", f"{path}/{name}"))
+
+
+def _accounts(project: Project) -> Iterator[Removal]:
+    expected = _makes_accounts(project)
+    in_charge = expected and any("manager" in group.roles for group in project.groups.values())
+    for name in (role["name"] for role in _visible(lambda: identity.own_roles(project), in_charge)):
+        yield Removal(f"delete the role {name}", partial(project.delete, "iam", f"v1/{name}"))
+    for email in (each["email"] for each in _visible(lambda: identity.own_accounts(project), expected)):
+        yield Removal(f"delete the service account {email}", partial(identity.delete_account, project, email))

@@ -1,0 +1,1 @@
+"""The local provider: elastic nodes that are processes on this machine."""

@@ -1,0 +1,1 @@
+"""Nodes that are a directory and a condor_master on this machine, and the tools that reach them."""
