@@ -49,7 +49,7 @@ docs: .venv/installed
 
 # Rewrites the reviewed output that the tests compare with.
 golden: install
-	REWRITE_GOLDEN=1 "$(BIN)/pytest" tests/golden tests/core/test_render.py
+	REWRITE_GOLDEN=1 "$(BIN)/pytest" tests/golden tests/render/test_render.py
 
 constraints: .venv/installed
 	"$(BIN)/pip" freeze --exclude-editable > constraints.txt

@@ -8,9 +8,9 @@ import time
 
 import pytest
 
-from tests.cloud.hosted import HostedPool
 from tests.hosts import images
 from tests.hosts.harness import wait_for
+from tests.providers.gce.deploy.hosted import HostedPool
 from tests.standin.families.groups import Groups
 from tests.standin.families.instances import Instances
 from tests.standin.guests import Guests

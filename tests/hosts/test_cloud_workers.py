@@ -9,9 +9,9 @@ from roost import poolfile
 from roost.providers import gce
 from roost.providers.gce.secrets import WorkerTokens, token_id
 from roost.state import StateDir
-from tests.cloud.hosted import HostedPool
 from tests.hosts import images
 from tests.hosts.harness import wait_for
+from tests.providers.gce.deploy.hosted import HostedPool
 from tests.standin.families.iam import Iam
 from tests.standin.families.instances import Instances
 from tests.standin.families.secrets import Secrets

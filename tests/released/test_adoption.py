@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.cloud.hosted import HostedPool
 from tests.hosts import images, site
 from tests.hosts.harness import wait_for
+from tests.providers.gce.deploy.hosted import HostedPool
 from tests.standin.families.instances import Instances
 from tests.standin.guests import Guests
 from tests.support.pools import pool_text, roost

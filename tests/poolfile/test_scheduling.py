@@ -7,7 +7,7 @@ import pytest
 from classad2 import ClassAd, ExprTree
 
 from roost.errors import PoolFileError
-from tests.policy.builders import knobs_of, pool_of
+from tests.support.builders import knobs_of, pool_of
 
 HOSTS = """
 groups.head = { roles = ["manager", "submit"], hosts = ["head"] }

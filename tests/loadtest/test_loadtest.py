@@ -7,7 +7,7 @@ import pytest
 from roost.engine import master
 from roost.loadtest import sleepers
 from roost.loadtest.timed_run import Timeline
-from tests.policy.builders import running
+from tests.support.builders import running
 from tests.support.pools import HEAD
 from tests.support.waiting import wait_until
 

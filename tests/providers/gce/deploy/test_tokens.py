@@ -9,7 +9,7 @@ from roost.errors import PoolFileError, ProviderError
 from roost.hosts import credentials
 from roost.providers.gce.secrets import WorkerTokens
 from roost.state.tokens import Issuer, signing_secret
-from tests.cloud.deployment import ON_SITE
+from tests.providers.gce.deploy.deployment import ON_SITE
 from tests.standin.families.secrets import Secrets
 
 DAY = 86400

@@ -9,7 +9,7 @@ import pytest
 
 from roost.errors import RoostError, UsageError
 from roost.providers.gce.deploy.image import SETUP_BYTES_MAX, ImageBuild
-from tests.cloud.deployment import ON_SITE
+from tests.providers.gce.deploy.deployment import ON_SITE
 from tests.standin import OperationFailed
 from tests.standin.families.consoles import SCRIPT_TAG, Consoles
 from tests.standin.families.images import Images, boot_disk

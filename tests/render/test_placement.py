@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from tests.policy.builders import fixed_workers, running, sleepers, slots
+from tests.support.builders import fixed_workers, running, sleepers, slots
 from tests.support.pools import HEAD
 from tests.support.waiting import wait_until
 

@@ -5,7 +5,7 @@ import signal
 import subprocess
 import sys
 
-from tests.policy.builders import held_open, slots
+from tests.support.builders import held_open, slots
 from tests.support.pools import pool_text
 from tests.support.waiting import wait_until
 

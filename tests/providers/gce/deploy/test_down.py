@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from roost.errors import RoostError
-from tests.cloud.deployment import ON_SITE, Deployment
+from tests.providers.gce.deploy.deployment import ON_SITE, Deployment
 from tests.standin import errors
 from tests.standin.families.groups import Groups
 from tests.standin.families.images import Disks

@@ -10,7 +10,7 @@ from google.oauth2.credentials import Credentials
 from roost.errors import OutOfCapacity, PoolFileError, ProviderError, RoostError
 from roost.providers.gce.api import Api
 from roost.state.wiring import wiring
-from tests.cloud.deployment import ON_SITE
+from tests.providers.gce.deploy.deployment import ON_SITE
 from tests.standin import HttpError, errors
 from tests.standin.families.catalog import Catalog
 from tests.standin.families.iam import Iam

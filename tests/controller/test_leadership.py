@@ -6,7 +6,7 @@ from roost.condor.client import Client
 from roost.controller.leadership import gate, reason_to_hold
 from roost.controller.store import Store
 from roost.model.pool_view import PoolView, Queue
-from tests.policy.builders import knobs_of, pool_of
+from tests.support.builders import knobs_of, pool_of
 
 SITE = ["cm1", "cm2", "ap1"]
 

@@ -8,7 +8,7 @@ from classad2 import ExprTree
 
 from roost.errors import RoostError
 from roost.render import sizing
-from tests.policy.builders import knobs_of, pool_of
+from tests.support.builders import knobs_of, pool_of
 
 GIB = 1024
 

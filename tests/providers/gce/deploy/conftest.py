@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from tests.cloud.deployment import Deployment
+from tests.providers.gce.deploy.deployment import Deployment
 from tests.standin import SimulatedClock, StandIn
 
 

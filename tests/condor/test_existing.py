@@ -11,7 +11,7 @@ import pytest
 from roost import engine
 from roost.condor.client import Client
 from roost.engine import account, master, ports
-from tests.policy.builders import held_open
+from tests.support.builders import held_open
 from tests.support.waiting import wait_until
 
 CONFIG = """

@@ -1,7 +1,7 @@
 """Where a gateway on Compute Engine is found."""
 
 from roost.grid.endpoints import endpoints
-from tests.cloud.deployment import IN_CLOUD
+from tests.providers.gce.deploy.deployment import IN_CLOUD
 
 GRID = """
 [grid]

@@ -6,7 +6,7 @@ import pytest
 
 from roost import engine
 from roost.state import StateDir
-from tests.local.test_examples import EXAMPLES
+from tests.app.test_examples import EXAMPLES
 from tests.support.pools import pool_text
 from tests.support.waiting import wait_until
 
