@@ -22,12 +22,12 @@ import psutil
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
-from roost import poolfile
 from roost.controller.store import Store
 from roost.controller.tick import Controller
 from roost.model.pool_view import Node, NodeState, PoolView, Queue, Shape
 from roost.model.protocols import SCALE_IN, Drain
 from roost.model.resources import Resources
+from roost.providers import kinds
 from roost.providers.gce.api import Api
 from roost.providers.gce.provider import ComputeEngine
 from roost.state import StateDir
@@ -78,7 +78,7 @@ class RemoteBatch:
 
 def control(file, clock, pipe):
     """The controller's process: one tick each time that it is asked."""
-    pool = poolfile.load(file)
+    pool = kinds.load(file)
     state, table = StateDir(pool.state_dir), pool.providers["google"]
     api = Api(table.project, table.endpoint, clock=clock)
     api.get("projects.get")  # Imports the client, which is no part of a tick.

@@ -11,7 +11,7 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from roost import poolfile
+from roost.providers import kinds
 from roost.simulator import setting, trace
 from roost.simulator.run import Conditions, World, simulate
 
@@ -82,7 +82,7 @@ def main():
     parser.add_argument("--no-baseline", action="store_true")
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
-    pool = poolfile.load(options.pool)
+    pool = kinds.load(options.pool)
     results = {log.name: measure(pool, log, not options.no_baseline) for log in options.logs}
     if options.json:
         print(json.dumps(results, indent=2))

@@ -11,11 +11,12 @@ import statistics
 import time
 from pathlib import Path
 
-from roost import planner, poolfile
+from roost import planner
 from roost.model.pool_view import Claim, Node, NodeState, PoolView, Queue, Shape
 from roost.model.resources import Resources
 from roost.model.snapshot import Memory, Phase, Record, Snapshot, Supply
 from roost.model.supply import Instance, InstanceState, Offering
+from roost.providers import kinds
 
 POOL = """
 schema = 1
@@ -92,7 +93,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
-    pool = poolfile.parse(POOL, Path("pool.toml"))
+    pool = kinds.parse(POOL, Path("pool.toml"))
     results = {name: measure(pool, *size) for name, size in CASES.items()}
     if options.json:
         print(json.dumps(results, indent=2))

@@ -5,8 +5,8 @@ import sys
 import pytest
 
 import roost as package
-from roost import poolfile
 from roost.cli.app import VERBS
+from roost.providers import kinds
 from roost.state import StateDir
 from tests.support.pools import pool_text, roost
 
@@ -37,7 +37,7 @@ def test_init_writes_a_pool_the_size_of_this_machine_and_never_overwrites(tmp_pa
     roost("init", cwd=tmp_path)
     written = (tmp_path / "pool.toml").read_text()
     cores = int(subprocess.run(["nproc"], capture_output=True, check=True).stdout)
-    assert poolfile.load(tmp_path / "pool.toml").groups["workers"].machines[0].cpus == cores
+    assert kinds.load(tmp_path / "pool.toml").groups["workers"].machines[0].cpus == cores
     again = roost("init", "--example", "gce", cwd=tmp_path, check=False)
     assert (again.returncode, (tmp_path / "pool.toml").read_text()) == (1, written)
 

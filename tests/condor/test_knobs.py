@@ -8,6 +8,7 @@ import pytest
 from roost import poolfile
 from roost.condor import vetting
 from roost.errors import PoolFileError
+from roost.providers import kinds
 from roost.render.bundle import bundle
 from roost.render.settings import Wiring, settings
 from tests.support.pools import pool_text, roost
@@ -42,7 +43,7 @@ def table(name, knobs):
 
 def refusal(text):
     with pytest.raises(PoolFileError) as caught:
-        vetting.refuse_bad_knobs(poolfile.parse(text, FILE), FILE)
+        vetting.refuse_bad_knobs(kinds.parse(text, FILE), FILE)
     return caught.value.message
 
 
@@ -85,7 +86,7 @@ def test_odd_but_valid_settings_pass_and_no_command_is_run(tmp_path):
         "SITE_TEXT": f"x\ninclude command : /usr/bin/touch {ran}",
     }
 
-    vetting.refuse_bad_knobs(poolfile.parse(HOSTS + table("htcondor.knobs", odd), FILE), FILE)
+    vetting.refuse_bad_knobs(kinds.parse(HOSTS + table("htcondor.knobs", odd), FILE), FILE)
 
     assert not ran.exists()
 
@@ -101,7 +102,7 @@ def test_up_exits_2_and_changes_nothing(tmp_path, text, flag):
 
 
 def test_a_sites_condition_is_joined_to_our_guard():
-    pool = poolfile.parse(pool_text() + table("htcondor.knobs", {"START_VANILLA_UNIVERSE": "Site"}), FILE)
+    pool = kinds.parse(pool_text() + table("htcondor.knobs", {"START_VANILLA_UNIVERSE": "Site"}), FILE)
 
     *_, given, joined = settings(pool, "head", Wiring("0", ("cm",)))
 
@@ -117,7 +118,7 @@ def test_lists_keep_our_entries_whatever_the_site_sets():
     }
     override = table('groups.workers.overrides."n2.invalid".knobs', {"STARTD_ATTRS": "Rack, RoostPool"})
     pool, wiring = (
-        poolfile.parse(HOSTS + override + table("htcondor.knobs", head), FILE),
+        kinds.parse(HOSTS + override + table("htcondor.knobs", head), FILE),
         Wiring("0", ("cm",)),
     )
 

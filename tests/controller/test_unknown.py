@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pytest
 
-from roost import poolfile
 from roost.condor import lost
 from roost.condor.activity import Activity, Finished
 from roost.condor.batch import CondorBatch
@@ -28,7 +27,8 @@ from roost.model.resources import Resources
 from roost.model.snapshot import Memory, Override
 from roost.monitor import decisions, usage
 from roost.monitor.picture import paint
-from roost.render import cloud
+from roost.providers import kinds
+from roost.providers.gce import naming
 from roost.simulator.batch import Habits
 from roost.simulator.job import Job
 from roost.simulator.run import Conditions, World
@@ -63,7 +63,7 @@ def controller_of(world, store):
 def batch_with(submit, tmp_path):
     text = scenes.TEXT.replace('["manager", "submit"]', '["manager"]')
     text += f"[groups.ap]\nroles = 'submit'\n{submit}"
-    described = poolfile.parse(text, Path("pool.toml"))
+    described = kinds.parse(text, Path("pool.toml"))
     return CondorBatch(Client(), described, StateDir(tmp_path, described.name)), described
 
 
@@ -71,7 +71,7 @@ def test_no_node_is_vacant_until_every_submit_vm_has_been_asked(tmp_path):
     submit = 'provider = "google"\nsize.max = 3\n'
     submit += 'machines = [{ type = "n2-standard-4" }]\ngce.zones = ["us-east1-b"]'
     batch, described = batch_with(submit, tmp_path)
-    made = [vm.host for vm in cloud.fixed_vms(described, "0" * 8)]
+    made = [vm.host for vm in naming.fixed_vms(described, "0" * 8)]
     batch.bindings = Scripted((set(), made[:1]))
     with pytest.raises(BatchUnavailable, match="2 of 3 schedds"):
         batch.occupied(["cloud-a"])

@@ -8,6 +8,7 @@ import typer
 
 from roost.cli import app
 from roost.poolfile.schema import json_schema
+from roost.providers import kinds
 
 DOCS = Path(__file__).parents[2] / "docs"
 MARK = "<!-- `make docs` writes the rest of this page from the code. -->"
@@ -42,7 +43,7 @@ def _nested(schema, path):
 
 
 def pool_file():
-    schema, lines, shown = json_schema(), [], {}
+    schema, lines, shown = json_schema(kinds.model()), [], {}
 
     def describe(table, path):
         lines.extend([f"### `{path}`" if path else "### Top level", "", _cell(table["description"]), ""])
@@ -102,7 +103,7 @@ def commands():
 
 def pages():
     """By path, what each file should hold."""
-    made = {DOCS / "pool.schema.json": json.dumps(json_schema(), indent=2) + "\n"}
+    made = {DOCS / "pool.schema.json": json.dumps(json_schema(kinds.model()), indent=2) + "\n"}
     for name, rest in (("pool-file.md", pool_file()), ("commands.md", commands())):
         made[DOCS / name] = f"{(DOCS / name).read_text().partition(MARK)[0]}{MARK}\n\n{rest}"
     return made

@@ -14,6 +14,7 @@ from roost import poolfile
 from roost.condor.bindings import Bindings
 from roost.doctor.host import examine, machine, settings
 from roost.doctor.source import Source
+from roost.providers import kinds
 from roost.render import settings as render
 from roost.render.knob import config_text
 from tests.support.pools import pool_text, roost
@@ -129,7 +130,7 @@ def test_a_correct_configuration_is_clean(config):
     "example", sorted((Path(poolfile.__file__).parent / "examples").glob("*.toml")), ids=lambda p: p.stem
 )
 def test_what_roost_renders_is_clean(config, example):
-    pool = poolfile.load(example)
+    pool = kinds.load(example)
     for group in pool.groups:
         assert config(config_text(render.settings(pool, group, render.Wiring("0" * 8, ("cm:9618",))))) == []
 

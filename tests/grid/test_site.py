@@ -12,13 +12,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from ldif import LDIFParser
 
-from roost import poolfile
 from roost.errors import PoolFileError
 from roost.grid import glue2
 from roost.grid.checks import Certificate, GatewayFacts, judge
 from roost.grid.grid_census import Census, Kind, Load
 from roost.hosts import certificates
 from roost.poolfile.grid import Mapping
+from roost.providers import kinds
 from roost.render.bundle import bundle
 from roost.render.grid import identity
 from roost.render.settings import Wiring
@@ -30,7 +30,7 @@ NOW = datetime.now(UTC)
 
 
 def pool(more="", text=EXAMPLE, directory=Path("/site")):
-    return poolfile.parse(text + more, directory / "pool.toml")
+    return kinds.parse(text + more, directory / "pool.toml")
 
 
 def rendered(site, group):

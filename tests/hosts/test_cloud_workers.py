@@ -5,8 +5,7 @@ Only the last test has a controller. The others launch nodes through the provide
 
 import pytest
 
-from roost import poolfile
-from roost.providers import gce
+from roost.providers import kinds
 from roost.providers.gce.secrets import WorkerTokens, token_id
 from roost.state import StateDir
 from tests.hosts import images
@@ -53,10 +52,10 @@ class Hybrid(HostedPool):
         super().__init__(guests, directory, "hybrid", GROUPS)
         self.head = head
         (directory / "setup.sh").write_text(SETUP)
-        self.pool, self.state = poolfile.load(directory / "pool.toml"), StateDir(directory / ".roost")
+        self.pool, self.state = kinds.load(directory / "pool.toml"), StateDir(directory / ".roost")
 
     def launch(self, name):
-        provider = gce.connect(self.pool, "google", self.state)
+        provider = kinds.drivers(self.pool, self.state)["gce"].provider("google")
         provider.launch(provider.offerings()[0], [name])
 
         def made():

@@ -10,9 +10,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from roost import poolfile
 from roost.errors import PoolFileError
 from roost.hosts import wheel
+from roost.providers import kinds
 from roost.render import script
 from roost.render.bundle import File, Part, bundle
 from roost.render.settings import Wiring
@@ -37,7 +37,7 @@ WIRING = Wiring("0123abcd", ("cm.example.org",))
 
 
 def workers(text=POOL, **options):
-    return bundle(poolfile.parse(text, Path("pool.toml")), "workers", WIRING, **options)
+    return bundle(kinds.parse(text, Path("pool.toml")), "workers", WIRING, **options)
 
 
 def sh(text, *arguments, **options):

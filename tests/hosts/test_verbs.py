@@ -9,11 +9,11 @@ import jwt
 import pytest
 import yaml
 
-from roost import poolfile
 from roost.cli.forwarding import without_file_option
 from roost.errors import RoostError
 from roost.hosts import credentials, ssh
 from roost.places.report import HostUnreachable
+from roost.providers import kinds
 from tests.support.pools import roost
 
 
@@ -91,7 +91,7 @@ def test_bad_usage_is_named(site, arguments, message):
 
 
 def test_join_names_what_is_wrong_with_a_token(site, issued):
-    pool, token = poolfile.load(site / "pool.toml"), issued["token"]
+    pool, token = kinds.load(site / "pool.toml"), issued["token"]
     claims = jwt.decode(token, options={"verify_signature": False})
 
     def altered(**changes):

@@ -4,11 +4,12 @@ import functools
 from dataclasses import replace
 from pathlib import Path
 
-from roost import planner, poolfile
+from roost import planner
 from roost.model.pool_view import Claim, Node, NodeState, PoolView, Queue, Shape
 from roost.model.resources import Resources
 from roost.model.snapshot import Memory, Phase, Record, Snapshot, Supply
 from roost.model.supply import Instance, InstanceState, Offering
+from roost.providers import kinds
 
 NOW = 1_000_000.0
 GIB = 1024
@@ -31,7 +32,7 @@ def pool(more="", size="{ max = 1000 }"):
         {group}size.max = 1000
         machines = [{{ type = "other", price = 0 }}]
     """
-    return poolfile.parse(text, Path("pool.toml"))
+    return kinds.parse(text, Path("pool.toml"))
 
 
 def offering(machine, cpus, gib, price, *, gpus=0, disk_gib=1000, group="a", zone="z1", **more):

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from roost import poolfile
 from roost.errors import PoolFileError
 from roost.poolfile.hostrange import expand
+from roost.providers import kinds
 from tests.support.pools import HEAD
 
 
@@ -53,18 +53,18 @@ def test_the_limit_holds_for_the_whole_file(groups, each):
     with pytest.raises(
         PoolFileError, match=r"groups\.g\d+\.Hosts: too many hosts; .* 200,000 in the whole file"
     ):
-        poolfile.parse('schema = 1\nname = "big"\n' + "".join(tables), Path("pool.toml"))
+        kinds.parse('schema = 1\nname = "big"\n' + "".join(tables), Path("pool.toml"))
 
 
 def test_many_faulty_overrides_get_ten_messages():
     overrides = "".join(f"n{n}.typo = 1\n" for n in range(5_000))
     text = f'schema = 1\nname = "big"\n[groups.g]\nroles = "execute"\n[groups.g.overrides]\n{overrides}'
     with pytest.raises(PoolFileError) as raised:
-        poolfile.parse(text, Path("pool.toml"))
+        kinds.parse(text, Path("pool.toml"))
     assert len(raised.value.message.splitlines()) == 10
 
 
 def test_the_fixed_nodes_of_a_provider_count_as_hosts():
     text = HEAD + "size = { min = 1000000000, max = 1000000000 }"
     with pytest.raises(PoolFileError, match=r"groups\.head: too many hosts"):
-        poolfile.parse(text, Path("pool.toml"))
+        kinds.parse(text, Path("pool.toml"))

@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from roost import poolfile
 from roost.errors import PoolFileError
 from roost.poolfile.loader import MAX_BYTES
 from roost.poolfile.schema import json_schema
+from roost.providers import kinds
 from roost.render.knob import config_text
 from roost.render.settings import Wiring
 from roost.render.settings import settings as knobs_of
@@ -25,7 +25,7 @@ GOOD = pool_text()
 def load(tmp_path, content):
     path = tmp_path / "pool.toml"
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return poolfile.load(path)
+    return kinds.load(path)
 
 
 def test_values_arrive_in_their_units_and_paths_follow_the_file(tmp_path):
@@ -119,8 +119,8 @@ def test_the_command_exits_2_and_makes_nothing(tmp_path):
 
 @pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.name)
 def test_examples_load_and_fit_the_json_schema(path):
-    assert poolfile.load(path).groups
-    jsonschema.validate(tomllib.loads(path.read_text()), json_schema())
+    assert kinds.load(path).groups
+    jsonschema.validate(tomllib.loads(path.read_text()), json_schema(kinds.model()))
 
 
 def test_the_json_schema_catches_a_misspelt_key(tmp_path):
@@ -152,7 +152,7 @@ def test_any_value_anywhere_gives_a_pool_that_renders_or_a_pool_file_error(examp
     index = keyed[choice % len(keyed)]
     lines[index] = f"{lines[index].partition(' = ')[0]} = {value}"
     try:
-        pool = poolfile.parse("\n".join(lines), example)
+        pool = kinds.parse("\n".join(lines), example)
     except PoolFileError as error:
         assert error.message.startswith(str(example))
     else:

@@ -12,7 +12,6 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from roost import poolfile
 from roost.controller.store import Store
 from roost.controller.tick import Controller
 from roost.model.reserve import reserve
@@ -20,6 +19,7 @@ from roost.model.resources import Resources
 from roost.model.snapshot import Supply
 from roost.model.supply import Offering
 from roost.poolfile.scaling import Limits
+from roost.providers import kinds
 from roost.simulator.batch import Habits, SimulatedBatch
 from roost.simulator.clock import Clock
 from roost.simulator.job import Job
@@ -61,7 +61,7 @@ machines = [{{ type = "gpu", cpus = 4, memory = "16GiB", gpus = 1, price = 0.6 }
 
 @functools.cache
 def _pool(fewest, most):
-    return poolfile.parse(POOL.format(fewest=fewest, most=most), Path("pool.toml"))
+    return kinds.parse(POOL.format(fewest=fewest, most=most), Path("pool.toml"))
 
 
 def _offerings(pool):

@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from roost import poolfile
 from roost.errors import RoostError
 from roost.model.resources import Resources
+from roost.providers import kinds
 from roost.simulator import setting, trace
 from roost.simulator.job import Job
 from roost.simulator.run import Conditions, periods, simulate
@@ -35,7 +35,7 @@ def row(submitted=0, run=3600, cpus=2, memory_kib=-1):
 
 
 def play(jobs, text=POOL, every_tick=False, **conditions):
-    pool = poolfile.parse(text, Path("pool.toml"))
+    pool = kinds.parse(text, Path("pool.toml"))
     given = Conditions(setting.habits(pool), **conditions)
     return simulate(pool, setting.declared_offerings(pool), jobs, given, every_tick=every_tick)
 

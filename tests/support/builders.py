@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from roost import poolfile
+from roost.providers import kinds
 from roost.render.settings import Wiring, settings
 
 
 def pool_of(tables):
-    return poolfile.parse(f'schema = 1\nname = "tower"\n{tables}', Path("pool.toml"))
+    return kinds.parse(f'schema = 1\nname = "tower"\n{tables}', Path("pool.toml"))
 
 
 def knobs_of(pool, group):

@@ -10,7 +10,6 @@ from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
-from roost import poolfile
 from roost.condor.activity import Activity, Batch
 from roost.controller.act import Action
 from roost.controller.tick import Seconds, Tick
@@ -23,6 +22,7 @@ from roost.monitor.history import Sample
 from roost.monitor.journal import Journal
 from roost.monitor.recorder import Recorder, Seen
 from roost.poolfile.web import Endpoint
+from roost.providers import kinds
 from roost.state import StateDir
 from roost.web.server import Server
 from tests.support.waiting import wait_until
@@ -50,7 +50,7 @@ NOON = 1_774_958_400.0
 
 
 def pool(more=""):
-    return poolfile.parse(TEXT + more, Path("pool.toml"))
+    return kinds.parse(TEXT + more, Path("pool.toml"))
 
 
 def claim(user, cpus=1, memory_mib=1024, gpus=0):

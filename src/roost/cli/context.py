@@ -18,12 +18,13 @@ from roost.controller.supervisor import STATE_DIR_VARIABLE
 from roost.engine import account
 from roost.errors import PoolFileError, RoostError
 from roost.model.protocols import Provider
-from roost.providers.local.provider import LocalNodes
+from roost.providers import kinds
+from roost.providers.driver import Driver
 from roost.render.settings import Wiring
 from roost.state import StateDir, applied
 from roost.state.wiring import wiring
 from roost.this_machine.local_tools import controller_config
-from roost.this_machine.node import NodeMaker, all_nodes
+from roost.this_machine.node import all_nodes
 
 DEFAULT_FILE = Path("pool.toml")
 GENERATED_FILE = Path(".roost/run/pool.toml")
@@ -57,10 +58,10 @@ class Context:
         """
         file = chosen_file(file)
         try:
-            pool = poolfile.load(file)
+            pool = kinds.load(file)
         except PoolFileError as error:
             state = likely_state(file)
-            if not or_applied or not (kept := applied.recall(state, file)):
+            if not or_applied or not (kept := applied.recall(state, file, kinds.model())):
                 raise
             from roost.cli.output import err, plain
 
@@ -96,9 +97,7 @@ class Context:
 
     @functools.cached_property
     def engine(self) -> engine.Engine:
-        if found := engine.find(self.pool.htcondor.series):
-            return found
-        raise RoostError("this machine has no HTCondor for the pool", "Run `roost up`, which fetches one.")
+        return engine.require(self.pool.htcondor.series)
 
     @functools.cached_property
     def client(self) -> Client:
@@ -116,15 +115,12 @@ class Context:
 
     @functools.cached_property
     def providers(self) -> Mapping[str, Provider]:
-        found: dict[str, Provider] = {}
-        for name, table in self.pool.providers.items():
-            if table.type == "local":
-                found[name] = LocalNodes(name, NodeMaker(self.pool, self.state, self.engine))
-            else:
-                from roost.providers import gce
+        return {name: self.drivers[table.type].provider(name) for name, table in self.pool.providers.items()}
 
-                found[name] = gce.connect(self.pool, name, self.state)
-        return found
+    @functools.cached_property
+    def drivers(self) -> Mapping[str, Driver]:
+        """By the name of the kind."""
+        return kinds.drivers(self.pool, self.state)
 
     def batch(self, *, learn: bool = False) -> CondorBatch:
         """Use it in a `with`. Only the controller passes `learn`; without it nothing is written."""

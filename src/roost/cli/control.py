@@ -19,6 +19,7 @@ from roost.controller.store import Store
 from roost.controller.supervisor import STATE_DIR_VARIABLE
 from roost.controller.tick import Controller, Tick
 from roost.errors import PoolFileError, RoostError, StateUnavailable
+from roost.providers import kinds
 from roost.state import StateDir, applied, projects
 
 _TICKING = "ticking"
@@ -98,7 +99,7 @@ class Control:
         try:
             vetting.refuse_bad_knobs(context.pool, context.file)
         except PoolFileError:
-            if not (kept := applied.recall(context.state, context.file)):
+            if not (kept := applied.recall(context.state, context.file, kinds.model())):
                 raise
             return replace(context, pool=kept)
         return context
@@ -121,7 +122,7 @@ class Control:
                 return
             self._seen = status.st_mtime_ns, status.st_size
             text = poolfile.read(file)
-            pool = poolfile.parse(text, file)
+            pool = kinds.parse(text, file)
             if (pool.domain, pool.local, pool.htcondor.series) != (
                 before.domain,
                 before.local,

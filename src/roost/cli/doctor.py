@@ -133,10 +133,7 @@ def _pool_file(context: Context) -> Iterator[Finding]:
     if described.htcondor.knobs or any(group.knobs for group in described.groups.values()):
         yield from examine.pool_file_knobs(described, context.file, own_client(fetch=True))
     for name, provider in described.providers.items():
-        if provider.type == "gce":
-            from roost.providers.gce import preflight
-
-            yield from preflight.findings(described, name, context.state)
+        yield from context.drivers[provider.type].findings(name)
     if described.with_role("gateway"):
         from roost.grid import checks
 

@@ -13,6 +13,7 @@ from roost.cli.output import emit_json, err
 from roost.errors import RoostError, UsageError
 from roost.poolfile.fields import nearest
 from roost.poolfile.schema import json_schema
+from roost.providers import kinds
 
 _EXAMPLES = resources.files("roost.poolfile") / "examples"
 _PLACEHOLDER_SIZE = 'cpus = 1, memory = "1GiB"'
@@ -46,7 +47,7 @@ def command(
 ) -> None:
     """Write a pool file. The default is a local pool the size of this machine. It never overwrites one."""
     if schema:
-        emit_json(json_schema())
+        emit_json(json_schema(kinds.model()))
         return
     path, name = file or Path("pool.toml"), example.strip().lower()
     text = example_text(name)

@@ -142,7 +142,7 @@ class CondorBatch:
         now = time.time()
         self._schedds_seen.update(dict.fromkeys(listed, now))
         gone = Unavailable("not in the collector")
-        counts = [group.fixed_nodes for group in self._pool.with_role("submit").values()]
+        counts = [self._pool.fixed_nodes(group) for group in self._pool.with_role("submit")]
         if len(listed) < (expected := sum(counts)):
             return {f"{expected - len(listed)} of {expected} schedds": gone}
         if self._pool.htcondor.collectors or not all(counts):

@@ -16,8 +16,7 @@ from roost.controller.store import Store
 from roost.errors import BatchUnavailable, StateUnavailable
 from roost.model.pool_view import PoolView
 from roost.model.snapshot import Override
-from roost.poolfile import Pool, Role
-from roost.render import cloud
+from roost.poolfile import Pool
 from roost.render.availability import with_port
 from roost.render.security import admin_identity
 
@@ -52,8 +51,8 @@ class Leadership:
 
     def __init__(self, pool: Pool, client: Client, store: Store, pool_id: str) -> None:
         self._identity = admin_identity(pool.domain)
-        self._managers = _hosts(pool, pool_id, "manager")
-        self._voters = list(dict.fromkeys(self._managers + _hosts(pool, pool_id, "submit")))
+        self._managers = pool.hosts_with_role("manager", pool_id)
+        self._voters = list(dict.fromkeys(self._managers + pool.hosts_with_role("submit", pool_id)))
         self._store = store
         self._bindings = Bindings(client)
         self._silent: set[str] = set()
@@ -104,7 +103,7 @@ class Leadership:
 
 def gate(pool: Pool, client: Client, store: Store, pool_id: str) -> Leadership | None:
     """None where there is one controller: with one manager, and in a local pool."""
-    several = len(_hosts(pool, pool_id, "manager")) > 1
+    several = len(pool.hosts_with_role("manager", pool_id)) > 1
     return Leadership(pool, client, store, pool_id) if several else None
 
 
@@ -113,9 +112,3 @@ def announce(pool: Pool, client: Client, store: Store, pool_id: str) -> None:
     if leadership := gate(pool, client, store, pool_id):
         with closing(leadership), suppress(BatchUnavailable):
             leadership.exchange()
-
-
-def _hosts(pool: Pool, pool_id: str, role: Role) -> list[str]:
-    groups = pool.with_role(role)
-    made = [vm.host for vm in cloud.fixed_vms(pool, pool_id) if vm.group in groups]
-    return [host for group in groups.values() for host in group.hosts] + made

@@ -3,6 +3,7 @@
 import sys
 
 from roost.doctor.rules import by_module
+from roost.providers.kinds import KINDS
 
 _INTRODUCTION = """\
 # Findings
@@ -16,14 +17,14 @@ where they do no harm, such as `several-queues` under an HTCondor that still acc
 This page is made from the code by `python -m roost.doctor.reference`.
 """
 # The first prefix that a rule's module has decides its section.
-_SECTIONS = {
+_SECTIONS: dict[tuple[str, ...], str] = {
     ("roost.doctor.source",): "Any file",
     ("roost.doctor.submit", "roost.cli.check"): "Submit files",
     ("roost.doctor.mismatch",): "Jobs that no node can run",
     ("roost.doctor.why.node",): "Nodes",
     ("roost.doctor.why",): "Jobs that wait, are held or restart",
     ("roost.grid.checks",): "Grid gateways",
-    ("roost.providers.gce", "roost.providers.gce.deploy"): "Google Compute Engine",
+    **{(home,): f"The `{kind}` provider" for kind, home in KINDS.items()},
     ("roost",): "Hosts, settings and pools",
 }
 
@@ -38,6 +39,7 @@ def markdown() -> str:
     sections = (
         "\n".join([f"## {title}", "", "| Id | Severity | Means |", "|---|---|---|", *sorted(lines), ""])
         for title, lines in rows.items()
+        if lines
     )
     return "\n".join([_INTRODUCTION, *sections])
 

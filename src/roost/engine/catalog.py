@@ -41,6 +41,13 @@ def find(series: str | None = None) -> Engine | None:
     return None
 
 
+def require(series: str | None = None) -> Engine:
+    """As `find`, for a pool that should have one by now."""
+    if found := find(series):
+        return found
+    raise RoostError("this machine has no HTCondor for the pool", "Run `roost up`, which fetches one.")
+
+
 def ensure(series: str | None = None, progress: Progress = lambda step, done: None) -> Engine:
     """As `find`, but fetches a private copy when there is none."""
     if engine := find(series):

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from roost.poolfile import Pool
 from roost.poolfile.grid import GATEWAY_PORT
-from roost.render import cloud
 from roost.render.grid import gateway_host
 from roost.state.directory import StateDir
 
@@ -67,6 +66,4 @@ def endpoints(pool: Pool, state: StateDir) -> list[Endpoint]:
         homes = [home for home in local_homes(state) if home.name.rpartition("-")[0] in groups]
         return [Endpoint(LOCAL_HOST, port, home) for home in homes if (port := local_port(home))]
     port = (pool.grid and pool.grid.gateway.port) or GATEWAY_PORT
-    listed = [host for group in groups.values() for host in group.hosts]
-    made = [vm.host for vm in cloud.fixed_vms(pool, state.pool_id) if vm.group in groups]
-    return [Endpoint(host, port) for host in listed + made]
+    return [Endpoint(host, port) for host in pool.hosts_with_role("gateway", state.pool_id)]

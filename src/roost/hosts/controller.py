@@ -7,11 +7,12 @@ from pathlib import Path, PurePath
 
 from roost.hosts import wheel
 from roost.poolfile import Pool
-from roost.render import cloud, security
+from roost.render import security
 from roost.render.bundle import CONFIG_DIR, SIGNING_KEY
 from roost.render.knob import Knob, config_text, text
 from roost.render.part import Directory, File, Part, Secret, Service
 from roost.render.settings import Wiring
+from roost.render.spec import specs
 from roost.state import StateDir
 from roost.state.directory import FORMAT
 from roost.state.tokens import KEY_NAME
@@ -93,7 +94,8 @@ WantedBy=multi-user.target
 
 def part(pool: Pool, pool_text: bytes, wiring: Wiring, *, serve: bool) -> Part:
     """With `serve`, the controller runs here. Without, roost is only there for other units to call."""
-    extras = "[gce]" if any(provider.type == "gce" for provider in pool.providers.values()) else ""
+    needed = sorted({spec.extra for spec in specs(pool).values() if spec.extra})
+    extras = f"[{','.join(needed)}]" if needed else ""
     build = hashlib.sha256(wheel.wheel() + f"{wheel.constraints()}{extras}".encode()).hexdigest()[:16]
     installer = _INSTALLER.format(build=build, wheel=wheel.NAME, extras=extras)
     program = Part(
@@ -126,19 +128,13 @@ def client_config(pool: Pool, wiring: Wiring, tokens: PurePath) -> str:
         yield Knob("SEC_TOKEN_DIRECTORY", text(tokens))
         yield Knob("SEC_TOKEN_SYSTEM_DIRECTORY", text(tokens))
         yield Knob("UID_DOMAIN", pool.domain)
-        if host := _first_submit_host(pool, wiring):
+        for host in pool.hosts_with_role("submit", wiring.pool_id)[:1]:
             yield Knob("SCHEDD_HOST", host, "The queue that condor_q shows unless it is given another.")
         yield Knob("RELEASE_DIR", "/usr", "No other configuration is read.")
         yield from (Knob(name, "") for name in ("LOCAL_CONFIG_DIR", "LOCAL_CONFIG_FILE", "USER_CONFIG_FILE"))
         yield from security.knobs(pool)
 
     return config_text(knobs())
-
-
-def _first_submit_host(pool: Pool, wiring: Wiring) -> str | None:
-    groups = pool.with_role("submit")
-    made = [vm.host for vm in cloud.fixed_vms(pool, wiring.pool_id) if vm.group in groups]
-    return next(iter([*(host for group in groups.values() for host in group.hosts), *made]), None)
 
 
 def _copy_of_pool(pool: Pool, pool_text: bytes, wiring: Wiring) -> Part:

@@ -8,12 +8,12 @@ from pathlib import Path
 from roost.condor import existing
 from roost.hosts import certificates, controller, credentials
 from roost.poolfile import Pool
-from roost.render import boot
 from roost.render.bundle import SIGNING_KEY, TOKEN, Bundle, bundle, holds_key
 from roost.render.knob import Knob
 from roost.render.part import Part
 from roost.render.security import WORKER_RIGHTS, admin_identity, daemon_identity, worker_identity
 from roost.render.settings import Wiring
+from roost.render.spec import spec_of
 from roost.state import StateDir, write_file
 from roost.state.tokens import Issuer
 
@@ -43,9 +43,10 @@ class Kit:
         pool, group = self.pool, self.pool.groups[group_name]
         knobs: list[Knob] = list(credentials.revocation(self.revoked)) if holds_key(group) else []
         extra = Part()
-        if group.gce:
-            knobs += boot.knobs(pool, group_name, self.wiring)
-            extra += boot.part(pool, group_name)
+        if group.provider:
+            spec = spec_of(pool, group_name)
+            knobs += spec.knobs(pool, group_name, self.wiring)
+            extra += spec.part(pool, group_name)
         if self.serves(group_name) or ("gateway" in group.roles and not pool.local):
             extra += controller.part(
                 pool, self.pool_file.read_bytes(), self.wiring, serve=self.serves(group_name)

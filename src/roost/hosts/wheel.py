@@ -54,7 +54,9 @@ def constraints() -> str:
 
 def _requirements(distribution: str) -> list[str]:
     lines = metadata.requires(distribution) or []
-    needed = (line for line in lines if "extra ==" not in line or re.search("extra == .(gce|grpc).", line))
+    # Of roost's own extras, all but that for its tests; of others', the one that cloud clients ask for.
+    extras = "(?!test)" if distribution == "roost" else "grpc."
+    needed = (line for line in lines if "extra ==" not in line or re.search(f"extra == .{extras}", line))
     return [re.split(r"[^\w.-]", line, maxsplit=1)[0].lower().replace("_", "-") for line in needed]
 
 

@@ -59,7 +59,7 @@ def _group(pool: Pool, sizes: set[int], mark: str) -> Group:
     return Group.model_validate(
         {
             "roles": ["execute"],
-            "provider": next(name for name, table in pool.providers.items() if table.type == "local"),
+            "provider": next(name for name, table in pool.providers.items() if table.on_this_machine),
             "size": {"max": 0},
             "machines": [
                 {"type": f"sleeper-{size}", "cpus": size, "memory": f"{size * JOB_MEMORY_MIB}MiB"}

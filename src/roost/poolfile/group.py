@@ -22,7 +22,6 @@ from roost.poolfile.fields import (
     Text,
     matching,
 )
-from roost.poolfile.gce import GcePlacement
 from roost.poolfile.grid import Benchmarks
 from roost.poolfile.policy import Desktop
 from roost.poolfile.scaling import DEFAULT_IDLE_TIMEOUT, Size
@@ -107,8 +106,6 @@ class Group(Table):
     """How to reach `hosts`."""
     overrides: Annotated[dict[HostName, HostOverride], Distinct] = {}
     """Settings for single hosts."""
-    gce: GcePlacement | None = None
-    """Settings for a `gce` provider."""
 
     @property
     def elastic(self) -> bool:
@@ -121,11 +118,10 @@ class Group(Table):
         return self.size or Size(min=fixed, max=fixed)
 
     @property
-    def fixed_nodes(self) -> int:
-        """How many nodes `up` sets up and the scaler leaves alone. Hosts that only `join` are not known."""
-        if self.provider is None or self.elastic:
-            return len(self.hosts)
-        return self.bounds.max if self.gce else max(1, self.bounds.min)
+    def provider_tables(self) -> dict[str, Table]:
+        """The settings that it has for a kind of provider, by the kind's name. `pool_model` adds the keys."""
+        added = type(self).model_fields.keys() - Group.model_fields.keys()
+        return {kind: table for kind in sorted(added) if (table := getattr(self, kind))}
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
@@ -133,7 +129,9 @@ class Group(Table):
         if listed == (self.provider is not None):
             raise Invalid((), "needs either `hosts` or `provider`, and not both")
         source, misplaced = (
-            ("provider", ("machines", "size", "gce")) if listed else ("hosts", ("ssh", "overrides"))
+            ("provider", ("machines", "size", *self.provider_tables))
+            if listed
+            else ("hosts", ("ssh", "overrides"))
         )
         for key in misplaced:
             if getattr(self, key):

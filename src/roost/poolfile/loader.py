@@ -29,11 +29,6 @@ _ADVICE = {
 }
 
 
-def load(path: Path) -> Pool:
-    """Read and check a pool file. Raises `PoolFileError`."""
-    return parse(read(path), path)
-
-
 def read(path: Path) -> str:
     try:
         with path.open("rb") as file:
@@ -50,7 +45,7 @@ def read(path: Path) -> str:
         raise PoolFileError(f"{path}: line {line} is not UTF-8 text", "Save the file as UTF-8.") from None
 
 
-def parse(text: str, path: Path) -> Pool:
+def parse(text: str, path: Path, model: type[Pool]) -> Pool:
     """Check a pool file's text. `path` names it in messages and anchors its relative paths."""
     try:
         tables = tomllib.loads(text)
@@ -63,7 +58,7 @@ def parse(text: str, path: Path) -> Pool:
     if isinstance(version := tables.get("schema"), int) and version > SCHEMA_VERSION:
         raise PoolFileError(f"{path}: schema: format {version} is newer than this roost", "Upgrade roost.")
     try:
-        return Pool.model_validate(tables, context={"directory": path.absolute().parent})
+        return model.model_validate(tables, context={"directory": path.absolute().parent})
     except ValidationError as error:
         faults: dict[str, str] = {}
         for detail in error.errors():

@@ -1,18 +1,19 @@
 """The pool file's top level, and the rules that span its tables."""
 
+import functools
+import operator
 from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
+from pydantic import BeforeValidator, Discriminator, Field, Tag, create_model, model_validator
 
 from roost.poolfile import hostrange
 from roost.poolfile.fields import (
     Address,
     Distinct,
     FilePath,
-    Folded,
     Invalid,
     Knobs,
     Name,
@@ -22,10 +23,10 @@ from roost.poolfile.fields import (
     matching,
     nearest,
 )
-from roost.poolfile.gce import GceProvider
 from roost.poolfile.grid import Grid
 from roost.poolfile.group import Group, Role
 from roost.poolfile.policy import Scheduling
+from roost.poolfile.provider import ProviderTable
 from roost.poolfile.scaling import Limits, Scaling
 from roost.poolfile.site import Filesystems, Users
 from roost.poolfile.web import Web
@@ -53,30 +54,6 @@ class HTCondor(Table):
     """With `collectors`: a file with the IDTOKEN that the controller uses. By default, your own tokens."""
     worker_token_file: FilePath | None = None
     """With `collectors`: a file with the advertise-only IDTOKEN that new nodes join with."""
-
-
-class LocalProvider(Table):
-    """Nodes as processes on this machine."""
-
-    type: Annotated[Literal["local"], Folded]
-    """The kind of provider."""
-    port: Annotated[int, Field(ge=1024, le=65535, strict=True)] | None = None
-    """The manager's port on loopback. By default a free one."""
-
-
-def _provider_type(table: Any) -> str:
-    if isinstance(table, Table):
-        table = table.model_dump()
-    keys = table.items() if isinstance(table, dict) else ()
-    return next((f"<{str(value).strip().lower()}>" for key, value in keys if key.lower() == "type"), "")
-
-
-AnyProvider = Annotated[
-    Annotated[LocalProvider, Tag("<local>")] | Annotated[GceProvider, Tag("<gce>")],
-    Discriminator(
-        _provider_type, custom_error_type="provider", custom_error_message='needs type = "local" or "gce"'
-    ),
-]
 
 
 def _within_host_limit(groups: Any) -> Any:
@@ -109,8 +86,8 @@ class Pool(Table):
     scheduling: Scheduling = Field(default_factory=Scheduling)
     limits: Limits = Field(default_factory=Limits)
     scaling: Scaling = Field(default_factory=Scaling)
-    providers: Annotated[dict[Name, AnyProvider], Distinct] = {}
-    groups: Annotated[dict[Name, Group], Distinct, BeforeValidator(_within_host_limit)] = {}
+    providers: dict[str, ProviderTable] = {}
+    groups: dict[str, Group] = {}
     grid: Grid | None = None
 
     @property
@@ -124,7 +101,27 @@ class Pool(Table):
         return any(self.is_local(group) for group in self.with_role("manager"))
 
     def is_local(self, group: str) -> bool:
-        return isinstance(self.providers.get(self.groups[group].provider or ""), LocalProvider)
+        """Whether the group's nodes are processes on this machine."""
+        provider = self.provider_of(group)
+        return provider is not None and provider.on_this_machine
+
+    def provider_of(self, group: str) -> ProviderTable | None:
+        return self.providers.get(self.groups[group].provider or "")
+
+    def fixed_nodes(self, group_name: str) -> int:
+        """How many nodes `up` sets up and the scaler leaves alone. Hosts that only `join` are not known."""
+        group, provider = self.groups[group_name], self.provider_of(group_name)
+        return provider.fixed_nodes(group) if provider and not group.elastic else len(group.hosts)
+
+    def hosts_of(self, group: str, pool_id: str) -> list[str]:
+        """The group's hosts that have a name beforehand: those that it lists, or that `up` makes for it."""
+        provider = self.provider_of(group)
+        return provider.fixed_hosts(self, group, pool_id) if provider else list(self.groups[group].hosts)
+
+    def hosts_with_role(self, role: Role, pool_id: str) -> list[str]:
+        """Listed hosts come first. Managers keep this order between releases, as a change restarts nodes."""
+        groups = sorted(self.with_role(role), key=lambda name: self.groups[name].provider is not None)
+        return [host for group in groups for host in self.hosts_of(group, pool_id)]
 
     def with_role(self, role: Role) -> dict[str, Group]:
         return {name: group for name, group in self.groups.items() if role in group.roles}
@@ -138,7 +135,7 @@ class Pool(Table):
         owners: dict[str, str] = {}
         fixed = 0
         for name, group in self.groups.items():
-            if (fixed := fixed + group.fixed_nodes) > hostrange.MAX_HOSTS_IN_FILE:
+            if (fixed := fixed + self.fixed_nodes(name)) > hostrange.MAX_HOSTS_IN_FILE:
                 raise Invalid(("groups", name), f"too many hosts; {hostrange.LIMITS}; check each `size`")
             for host in group.hosts:
                 if owners.setdefault(host, name) != name:
@@ -151,10 +148,7 @@ class Pool(Table):
                 raise Invalid(
                     ("groups", name, "provider"), f"no [providers.{group.provider}] table; {advice}"
                 )
-            if self.is_local(name):
-                _check_local(name, group)
-            elif group.gce is None:
-                raise Invalid(("groups", name, "gce"), 'is missing; add gce = { zones = ["us-central1-a"] }')
+            _check_provided(name, group, self.providers[group.provider])
         return self
 
     @model_validator(mode="after")
@@ -200,12 +194,40 @@ class Pool(Table):
         return self
 
 
-def _check_local(name: str, group: Group) -> None:
-    if group.gce:
-        raise Invalid(("groups", name, "gce"), "applies only to a `gce` provider; remove it")
-    for index, machine in enumerate(group.machines):
-        key = ("groups", name, "machines", index)
-        if machine.cpus is None or machine.memory is None:
-            raise Invalid(key, 'a local machine needs its size; add, say, cpus = 2, memory = "4GiB"')
-        if isinstance(machine.price, dict):
-            raise Invalid((*key, "price"), "a local machine has no region; write one number")
+def _check_provided(name: str, group: Group, provider: ProviderTable) -> None:
+    for kind in group.provider_tables.keys() - {provider.type}:
+        raise Invalid(("groups", name, kind), f"applies only to a `{kind}` provider; remove it")
+    try:
+        provider.check_group(group)
+    except Invalid as fault:
+        raise Invalid(("groups", name, *fault.key), str(fault)) from None
+
+
+@functools.cache
+def pool_model(*kinds: tuple[str, type[ProviderTable]]) -> type[Pool]:
+    """`Pool` for these kinds of provider, each with its name: it reads their tables, and theirs in groups."""
+    tables = functools.reduce(operator.or_, (Annotated[table, Tag(f"<{kind}>")] for kind, table in kinds))
+    advice = "needs type = " + " or ".join(f'"{kind}"' for kind, _ in kinds)
+    chooser = Discriminator(_provider_type, custom_error_type="provider", custom_error_message=advice)
+    in_groups: dict[str, Any] = {
+        kind: (table.group_table | None, Field(None, description=f"Settings for a `{kind}` provider."))
+        for kind, table in kinds
+        if table.group_table
+    }
+    group = create_model("Group", __base__=Group, __doc__=Group.__doc__, **in_groups)
+    fields: dict[str, Any] = {
+        "providers": (_named(Annotated[tables, chooser]), {}),
+        "groups": (Annotated[_named(group), BeforeValidator(_within_host_limit)], {}),
+    }
+    return create_model("Pool", __base__=Pool, __doc__=Pool.__doc__, **fields)
+
+
+def _named(table: Any) -> Any:
+    return Annotated[dict[Name, table], Distinct]
+
+
+def _provider_type(table: Any) -> str:
+    if isinstance(table, Table):
+        table = table.model_dump()
+    keys = table.items() if isinstance(table, dict) else ()
+    return next((f"<{str(value).strip().lower()}>" for key, value in keys if key.lower() == "type"), "")

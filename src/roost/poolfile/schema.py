@@ -29,6 +29,6 @@ class _ForToml(GenerateJsonSchema):
         return False
 
 
-def json_schema() -> dict[str, Any]:
-    schema = Pool.model_json_schema(schema_generator=_ForToml)
+def json_schema(model: type[Pool]) -> dict[str, Any]:
+    schema = model.model_json_schema(schema_generator=_ForToml)
     return {"$schema": _ForToml.schema_dialect, **schema, "title": "roost pool file"}

@@ -1,1 +1,1 @@
-"""Sources of machines, each behind the `Provider` protocol."""
+"""Sources of machines. Each kind is one folder, with a `Spec` and a `Driver`, and one line in `kinds`."""

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from roost.poolfile import Pool
-from roost.render import cloud
 from roost.render.knob import Knob, string
 from roost.render.security import worker_identity
 
@@ -18,9 +17,7 @@ _NAMES = (
 
 
 def knobs(pool: Pool, pool_id: str) -> Iterator[Knob]:
-    hosts = {name: list(group.hosts) for name, group in pool.groups.items() if group.hosts}
-    for vm in cloud.fixed_vms(pool, pool_id):
-        hosts.setdefault(vm.group, []).append(vm.host)
+    hosts = {name: known for name in pool.groups if (known := pool.hosts_of(name, pool_id))}
     lists = {group: f"RoostHosts{number}" for number, group in enumerate(hosts, 1)}
     for group, knob in lists.items():
         yield Knob(knob, ",\n".join(map(string, hosts[group])), f"The hosts of group {group}.")

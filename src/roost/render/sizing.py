@@ -121,13 +121,16 @@ def most_cpus(pool: Pool, cpus: Mapping[str, int] | None = None) -> int:
 def of_pool(pool: Pool, cpus: Mapping[str, int] | None = None) -> Sizing:
     """The pool at its largest, on the submit hosts that it has."""
     running = most_cpus(pool, cpus)
-    submit = pool.with_role("submit").values()
-    caps = [_running_cap(pool, group) for group in submit for _ in range(group.fixed_nodes or 1)]
+    submit = pool.with_role("submit")
+    caps = [_running_cap(pool, submit[name]) for name in submit for _ in range(pool.fixed_nodes(name) or 1)]
     if caps and None not in caps:
         running = min(running, sum(filter(None, caps)))
     nodes = sum(group.bounds.max for group in pool.with_role("execute").values())
-    heads = [*pool.with_role("manager").values(), *submit]
-    brokered = any(group.gce for group in pool.groups.values()) and not all(head.gce for head in heads)
+    heads = [*pool.with_role("manager").values(), *submit.values()]
+    hidden = {name for name, provider in pool.providers.items() if provider.behind_nat}
+    brokered = any(g.provider in hidden for g in pool.groups.values()) and any(
+        head.provider not in hidden for head in heads
+    )
     return Sizing(running, min(nodes, running), max(1, len(caps)), brokered)
 
 

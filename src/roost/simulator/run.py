@@ -17,6 +17,7 @@ from roost.model.supply import Offering
 from roost.monitor.history import Sample
 from roost.planner.demand import copies, size_of
 from roost.poolfile import Pool
+from roost.render.spec import spec_of
 from roost.simulator.batch import Habits, SimulatedBatch
 from roost.simulator.clock import Clock
 from roost.simulator.job import Job
@@ -132,9 +133,7 @@ class World:
 
 def spot_groups(pool: Pool) -> list[str]:
     """Those that can lose machines: all but the cloud groups that pay the standard price."""
-    return [
-        name for name, group in pool.elastic_groups.items() if not group.gce or group.gce.purchase == "spot"
-    ]
+    return [name for name, group in pool.elastic_groups.items() if spec_of(pool, name).loses_machines(group)]
 
 
 def simulate(

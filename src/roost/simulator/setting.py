@@ -1,17 +1,17 @@
 """What a simulation takes from the pool file."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from roost.condor.adverts import Prospect
 from roost.model.reserve import reserve
-from roost.model.resources import UNLIMITED_DISK_MIB, Resources
 from roost.model.supply import Offering
-from roost.poolfile import Group, Machine, Pool
-from roost.poolfile.gce import region_of
+from roost.poolfile import Group, Pool
 from roost.render.execute import gpu_properties
 from roost.render.knob import config_text
 from roost.render.settings import Wiring, settings
 from roost.render.sizing import JOBS_PER_SUBMIT_HOST
+from roost.render.spec import spec_of
 from roost.simulator.batch import Habits
 
 PROVIDER = "simulated"
@@ -25,11 +25,11 @@ def is_declared(group: Group) -> bool:
 
 def declared_offerings(pool: Pool) -> list[Offering]:
     return [
-        Offering(PROVIDER, name, machine.type, zone, _resources(machine), _price(machine, zone))
+        replace(spec_of(pool, name).declared_offering(pool, name, machine, zone), provider=PROVIDER)
         for name, group in pool.elastic_groups.items()
         if is_declared(group)
         for machine in group.machines
-        for zone in (group.gce.zones if group.gce else ("local",))
+        for zone in spec_of(pool, name).zones(group)
     ]
 
 
@@ -39,8 +39,8 @@ def habits(pool: Pool) -> Habits:
     managers, submitters = pool.with_role("manager"), pool.with_role("submit")
     intervals = [_number(pool, name, "NEGOTIATOR_INTERVAL", usual.negotiator_interval_s) for name in managers]
     running = [
-        (group.fixed_nodes or 1) * _number(pool, name, "MAX_JOBS_RUNNING", JOBS_PER_SUBMIT_HOST)
-        for name, group in submitters.items()
+        (pool.fixed_nodes(name) or 1) * _number(pool, name, "MAX_JOBS_RUNNING", JOBS_PER_SUBMIT_HOST)
+        for name in submitters
     ]
     return Habits(
         negotiator_interval_s=max(1, min(intervals, default=60)),  # 60 is HTCondor's own default.
@@ -67,14 +67,3 @@ def prospects(pool: Pool, offerings: Sequence[Offering]) -> list[Prospect]:
 def _number(pool: Pool, group: str, name: str, otherwise: float) -> float:
     values = [str(knob.value) for knob in settings(pool, group, _WIRING) if knob.name.upper() == name]
     return float(values[-1]) if values and values[-1].isdecimal() and len(values[-1]) < 10 else otherwise
-
-
-def _resources(machine: Machine) -> Resources:
-    return Resources(
-        machine.cpus or 0, machine.memory or 0, machine.disk or UNLIMITED_DISK_MIB, machine.gpus or 0
-    )
-
-
-def _price(machine: Machine, zone: str) -> float:
-    price = machine.price
-    return price.get(region_of(zone), max(price.values(), default=0.0)) if isinstance(price, dict) else price

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from roost import poolfile
-from roost.poolfile.loader import salvage
+from roost.poolfile.loader import parse, salvage
 from roost.state.directory import DEFAULT_NAME, StateDir, write_file
 
 _TEXT = "last-good.toml"
@@ -22,12 +22,12 @@ def likely_state(file: Path) -> StateDir:
     return StateDir((file.parent / named).resolve())
 
 
-def recall(state: StateDir, file: Path) -> poolfile.Pool | None:
+def recall(state: StateDir, file: Path, model: type[poolfile.Pool]) -> poolfile.Pool | None:
     """None unless it came from this very file: a mistyped name must not reach another file's pool."""
     text, origin = state.root / _TEXT, state.root / _ORIGIN
     if not text.exists():
         return None
-    pool = poolfile.parse(poolfile.read(text), file)
+    pool = parse(poolfile.read(text), file, model)
     if origin.exists():
         return pool if origin.read_bytes() == _origin(state, file) else None
     # Earlier releases noted no origin.

@@ -8,7 +8,7 @@ _FILE = "projects"
 
 
 def named(pool: Pool) -> set[str]:
-    return {provider.project for provider in pool.providers.values() if provider.type == "gce"}
+    return {provider.footprint for provider in pool.providers.values() if provider.footprint}
 
 
 def enter(pool: Pool, state: StateDir) -> None:

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from roost.poolfile import Pool
-from roost.render import cloud
 from roost.render.settings import Wiring
 from roost.state.directory import StateDir, write_file
 
@@ -23,8 +22,5 @@ def recorded(state: StateDir) -> tuple[str, ...]:
 def wiring(pool: Pool, state: StateDir) -> Wiring:
     """Until local managers first come up, their group's name stands in for their address."""
     managers = pool.with_role("manager")
-    listed = tuple(host for group in managers.values() for host in group.hosts)
-    in_cloud = tuple(vm.host for vm in cloud.fixed_vms(pool, state.pool_id) if vm.group in managers)
-    return Wiring(
-        state.pool_id, pool.htcondor.collectors or listed + in_cloud or recorded(state) or tuple(managers)
-    )
+    hosts = tuple(pool.hosts_with_role("manager", state.pool_id))
+    return Wiring(state.pool_id, pool.htcondor.collectors or hosts or recorded(state) or tuple(managers))

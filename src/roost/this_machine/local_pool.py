@@ -12,7 +12,7 @@ from roost.condor.client import Client
 from roost.engine import Engine, account, master, ports
 from roost.errors import BatchUnavailable, RoostError
 from roost.places.canary import Scope
-from roost.poolfile import LocalProvider, Pool
+from roost.poolfile import Pool
 from roost.state import StateDir, wiring
 from roost.state.tokens import Issuer
 from roost.this_machine import local_tools
@@ -108,7 +108,7 @@ def fixed_nodes(pool: Pool, state: StateDir) -> list[Fixed]:
             port=next(known, None) if "manager" in group.roles else None,
         )
         for name, group in pool.groups.items()
-        for number in range(1, group.fixed_nodes + 1)
+        for number in range(1, pool.fixed_nodes(name) + 1)
     ]
 
 
@@ -162,7 +162,7 @@ def _refuse_what_needs_a_restart(pool: Pool, state: StateDir) -> None:
 def _choose_ports(pool: Pool, state: StateDir) -> None:
     managers = [fixed for fixed in fixed_nodes(pool, state) if "manager" in pool.groups[fixed.group].roles]
     provider = pool.providers[pool.groups[managers[0].group].provider or ""]
-    first = provider.port if isinstance(provider, LocalProvider) else None
+    first = provider.manager_port()
     spare = ports.free()
     chosen = []
     for index, fixed in enumerate(managers):

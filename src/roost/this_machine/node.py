@@ -7,12 +7,12 @@ from typing import Any
 
 from roost.engine import Engine, account
 from roost.engine.master import Master
-from roost.model.resources import UNLIMITED_DISK_MIB, Resources
 from roost.model.supply import Offering
 from roost.poolfile import Machine, Pool
 from roost.render import execute, local, lost, security
 from roost.render.knob import Knob, config_text, digest
 from roost.render.settings import Wiring, settings
+from roost.render.spec import spec_of
 from roost.state import StateDir, write_file
 from roost.state.tokens import KEY_NAME, Issuer
 from roost.state.wiring import wiring
@@ -59,11 +59,7 @@ class NodeMaker:
         return local.Programs(self.engine.prefix, self.engine.libexec)
 
     def offering(self, group: str, machine: Machine) -> Offering:
-        """As declared: with no `disk`, the node is left to measure its own."""
-        disk_mib = machine.disk or UNLIMITED_DISK_MIB
-        resources = Resources(machine.cpus or 0, machine.memory or 0, disk_mib, machine.gpus or 0)
-        price = machine.price if isinstance(machine.price, float) else 0.0
-        return Offering(self.pool.groups[group].provider or "", group, machine.type, ZONE, resources, price)
+        return spec_of(self.pool, group).declared_offering(self.pool, group, machine, ZONE)
 
     def config(self, node: LocalNode, group: str, machine: Machine | None, port: int | None = None) -> str:
         known = wiring(self.pool, self.state)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from roost import poolfile
+from roost.providers import kinds
 from roost.providers.gce.provider import ComputeEngine
 from roost.providers.gce.secrets import WorkerTokens
 from roost.state import StateDir
@@ -58,7 +58,7 @@ class Site:
 
     def pool(self, **changes):
         self.file.write_text(POOL.format(**{**DEFAULTS, "endpoint": self.cloud.url, **changes}))
-        return poolfile.load(self.file)
+        return kinds.load(self.file)
 
     def provider(self, name="google", api=None, **changes):
         """A new one each time, as after a restart."""

@@ -27,8 +27,9 @@ from datetime import timedelta
 from typing import Any, Protocol, Self, TypeVar
 
 from roost.errors import ProviderError, ProviderRefused, ProviderUnavailable
-from roost.poolfile.gce import GceProvider, api_address
 from roost.providers.gce import failures
+from roost.providers.gce.spec import GceProvider
+from roost.providers.gce.tables import api_address
 
 Json = dict[str, Any]
 T = TypeVar("T")

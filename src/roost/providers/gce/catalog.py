@@ -10,12 +10,11 @@ from functools import cached_property
 from roost.errors import ProviderError, ProviderRefused
 from roost.model.supply import Offering
 from roost.poolfile import Pool
-from roost.poolfile.gce import region_of
-from roost.providers.gce import failures, node, quotas
+from roost.providers.gce import failures, naming, node, quotas
 from roost.providers.gce.api import Api, Json, together
-from roost.providers.gce.machines import MachineType, Spec, hardware, of_group
+from roost.providers.gce.machines import MachineType, VmSpec, hardware, of_group
 from roost.providers.gce.quotas import Meter
-from roost.render import cloud
+from roost.providers.gce.tables import region_of
 from roost.state import StateDir
 from roost.state.wiring import wiring
 
@@ -27,7 +26,7 @@ class Blueprint:
     """An offering, and how to make its VMs."""
 
     offering: Offering
-    spec: Spec
+    spec: VmSpec
     properties: Json
     """Of its instance template."""
     obstacle: ProviderRefused | None
@@ -42,7 +41,7 @@ class Catalog:
         self.pool = pool
         self.pool_id = state.pool_id
         self.provider = provider
-        self.groups = cloud.groups(pool, provider)
+        self.groups = naming.groups(pool, provider)
         self._state = state
         self._images: dict[tuple[str, str], Json | ProviderRefused] = {}
 
@@ -62,12 +61,12 @@ class Catalog:
         return sorted({spec.region for spec in self.specs})
 
     @cached_property
-    def specs(self) -> list[Spec]:
+    def specs(self) -> list[VmSpec]:
         """Each group's machines in each of its zones, leaving out what Google does not sell."""
         wanted = [
             (name, zone, where, machine)
             for name in self.groups
-            for where in [cloud.placement(self.pool, name)]
+            for where in [naming.placement(self.pool, name)]
             for machine in of_group(self.pool, name)
             for zone in where.zones
             if zone in self.zones
@@ -75,7 +74,7 @@ class Catalog:
         pairs = sorted({(zone, machine.type) for _, zone, _, machine in wanted})
         types = dict(zip(pairs, together(lambda pair: MachineType.read(self.api, *pair), pairs), strict=True))
         return [
-            Spec(name, zone, where, machine, found)
+            VmSpec(name, zone, where, machine, found)
             for name, zone, where, machine in wanted
             if (found := types[zone, machine.type])
         ]
@@ -84,7 +83,7 @@ class Catalog:
         """The zones and machine types in the pool file that do not exist."""
         sold = {(spec.group, spec.machine.type) for spec in self.specs}
         for name, group in self.groups.items():
-            zones = cloud.placement(self.pool, name).zones
+            zones = naming.placement(self.pool, name).zones
             known = [zone for zone in zones if zone in self.zones]
             for zone in (zone for zone in zones if zone not in known):
                 near = [each for each in self.zones if region_of(each) == region_of(zone)]
@@ -103,7 +102,7 @@ class Catalog:
         for error in self.unsold():
             raise error
 
-    def image(self, spec: Spec) -> Json | ProviderRefused:
+    def image(self, spec: VmSpec) -> Json | ProviderRefused:
         key = spec.group, spec.type.architecture
         if key not in self._images:
             try:
@@ -112,20 +111,20 @@ class Catalog:
                 self._images[key] = error
         return self._images[key]
 
-    def subnet_name(self, spec: Spec) -> str:
-        return cloud.subnet(spec.where, self.pool_id)
+    def subnet_name(self, spec: VmSpec) -> str:
+        return naming.subnet(spec.where, self.pool_id)
 
-    def network_project(self, spec: Spec) -> str:
-        return cloud.shared_vpc_project(spec.where) or self.api.project
+    def network_project(self, spec: VmSpec) -> str:
+        return naming.shared_vpc_project(spec.where) or self.api.project
 
-    def subnet(self, spec: Spec) -> Json | ProviderError:
+    def subnet(self, spec: VmSpec) -> Json | ProviderError:
         return self.subnets[quotas.subnet_meter(spec.region, self.subnet_name(spec))]
 
     @cached_property
     def subnets(self) -> dict[Meter, Json | ProviderError]:
         """Each subnet in use, or why it could not be read."""
 
-        def read(spec: Spec) -> Json | ProviderError:
+        def read(spec: VmSpec) -> Json | ProviderError:
             place = {"project": self.network_project(spec), "region": spec.region}
             try:
                 return self.api.get("subnetworks.get", subnetwork=self.subnet_name(spec), **place)
@@ -146,7 +145,7 @@ class Catalog:
             found |= part
         return found
 
-    def draws(self, spec: Spec, readings: quotas.Readings) -> dict[Meter, float]:
+    def draws(self, spec: VmSpec, readings: quotas.Readings) -> dict[Meter, float]:
         return quotas.draws(spec, self.subnet_name(spec), readings)
 
     @cached_property
@@ -155,7 +154,7 @@ class Catalog:
         made = (self._blueprint(spec) for spec in self.specs if self.groups[spec.group].elastic)
         return {blueprint.offering.key: blueprint for blueprint in made}
 
-    def _blueprint(self, spec: Spec) -> Blueprint:
+    def _blueprint(self, spec: VmSpec) -> Blueprint:
         image = self.image(spec)
         obstacle = image if isinstance(image, ProviderRefused) else None
         record = image if isinstance(image, dict) else {}
@@ -168,7 +167,7 @@ class Catalog:
             spec.price,
             platform=_platform(spec, record),
         )
-        labels = {cloud.LABEL: self.pool_id, cloud.GROUP_LABEL: spec.group}
+        labels = {naming.LABEL: self.pool_id, naming.GROUP_LABEL: spec.group}
         # The image is pinned, so a newer one in its family makes the nodes outdated, like any other change.
         properties = hardware(spec, record.get("selfLink", ""), labels)
         properties |= node.properties(
@@ -186,7 +185,7 @@ class UnknownMachine(ProviderRefused):
     """Correct the group's `machines`."""
 
 
-def _platform(spec: Spec, image: Json) -> Mapping[str, str | int | bool]:
+def _platform(spec: VmSpec, image: Json) -> Mapping[str, str | int | bool]:
     platform: dict[str, str | int | bool] = {
         "Arch": "aarch64" if spec.type.architecture == "ARM64" else "X86_64",
         "OpSys": "LINUX",

@@ -7,12 +7,11 @@ from datetime import timedelta
 
 from roost.errors import ProviderError, ProviderUnavailable
 from roost.model.supply import InstanceState
-from roost.providers.gce import failures, shards
+from roost.providers.gce import failures, naming, shards
 from roost.providers.gce.api import Api, Json, together
 from roost.providers.gce.catalog import Blueprint
 from roost.providers.gce.lanes import Lanes
 from roost.providers.gce.shards import Member, Shard
-from roost.render import cloud
 
 Roster = dict[Shard, list[Member]]
 
@@ -30,7 +29,7 @@ class Fleet:
         self._zones = set(zones)
         self._owns = owns
         self._budget = budget
-        self._lanes = Lanes(api, cloud.prefix(pool_id), budget)
+        self._lanes = Lanes(api, naming.prefix(pool_id), budget)
 
     def roster(self, wanted: Callable[[Shard], bool] = lambda _: True) -> Roster:
         with self._api.within(self._budget):

@@ -5,12 +5,11 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from roost.providers.gce import failures, quotas, shards
+from roost.providers.gce import failures, naming, quotas, shards
 from roost.providers.gce.api import together
 from roost.providers.gce.catalog import Catalog
-from roost.providers.gce.machines import Spec
+from roost.providers.gce.machines import VmSpec
 from roost.providers.gce.quotas import Meter
-from roost.render import cloud
 
 
 @dataclass(frozen=True)
@@ -91,7 +90,7 @@ def measure(catalog: Catalog) -> Headroom:
         if meter.metric.startswith(quotas.SUBNET) and limit is not None:
             used = ours[meter]
         gauges[meter] = Gauge(meter, limit, used, ours[meter], planned[meter])
-    kinds: dict[tuple[str, str], list[Spec]] = {}
+    kinds: dict[tuple[str, str], list[VmSpec]] = {}
     for spec in catalog.specs:
         if catalog.groups[spec.group].elastic:
             kinds.setdefault((spec.group, spec.machine.type), []).append(spec)
@@ -99,7 +98,7 @@ def measure(catalog: Catalog) -> Headroom:
 
 
 def _reach(
-    catalog: Catalog, specs: list[Spec], readings: quotas.Readings, gauges: Mapping[Meter, Gauge]
+    catalog: Catalog, specs: list[VmSpec], readings: quotas.Readings, gauges: Mapping[Meter, Gauge]
 ) -> Reach:
     draws = {meter: amount for spec in specs for meter, amount in catalog.draws(spec, readings).items()}
     fits = []
@@ -129,7 +128,7 @@ def _elastic_vms(catalog: Catalog) -> Counter[tuple[str, str, str]]:
 
 def _missing_fixed_vms(catalog: Catalog) -> list[tuple[str, str, str]]:
     missing = []
-    for vm in cloud.fixed_vms(catalog.pool, catalog.pool_id):
+    for vm in naming.fixed_vms(catalog.pool, catalog.pool_id):
         spec = next((s for s in catalog.specs if (s.group, s.zone) == (vm.group, vm.zone)), None)
         try:
             if spec and not catalog.api.find("instances.get", zone=vm.zone, instance=vm.name):

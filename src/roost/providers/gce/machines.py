@@ -8,8 +8,8 @@ from typing import Self
 
 from roost.model.resources import Resources
 from roost.poolfile import Machine, Pool
-from roost.poolfile.gce import GcePlacement, region_of
 from roost.providers.gce.api import Api, Json
+from roost.providers.gce.tables import GcePlacement, region_of
 from roost.render import sizing
 
 # The kernel and the daemons need their share, or a full node would be out of memory.
@@ -64,7 +64,7 @@ class MachineType:
 
 
 @dataclass(frozen=True)
-class Spec:
+class VmSpec:
     """One kind of VM: a machine of a group, in a zone."""
 
     group: str
@@ -118,7 +118,7 @@ class Spec:
         )
 
 
-def hardware(spec: Spec, image: str, labels: Mapping[str, str], lone: bool = False) -> Json:
+def hardware(spec: VmSpec, image: str, labels: Mapping[str, str], lone: bool = False) -> Json:
     """The machine half of a VM. A template names its types, while a `lone` VM links to them in its zone."""
 
     def kind(collection: str, name: str) -> str:

@@ -2,10 +2,10 @@
 
 from roost.model.supply import Offering
 from roost.poolfile import Pool
-from roost.poolfile.gce import GcePlacement
+from roost.providers.gce import boot, naming
 from roost.providers.gce.api import SCOPE, Api, Json
 from roost.providers.gce.failures import Denied, NotFound
-from roost.render import boot, cloud
+from roost.providers.gce.tables import GcePlacement
 from roost.render.settings import Wiring
 
 _DEBIAN = {"X86_64": "debian-cloud/family/debian-13", "ARM64": "debian-cloud/family/debian-13-arm64"}
@@ -18,34 +18,34 @@ def properties(pool: Pool, group_name: str, wiring: Wiring, region: str, offerin
 
 
 def membership(pool: Pool, group_name: str, pool_id: str, region: str, startup_script: str) -> Json:
-    where, project = cloud.placement(pool, group_name), cloud.provider(pool, group_name).project
+    where, project = naming.placement(pool, group_name), naming.provider(pool, group_name).project
     interface: Json = {"subnetwork": subnet_path(where, project, pool_id, region)}
     if where.external_ip:
         interface["accessConfigs"] = [{"name": "External NAT", "type": "ONE_TO_ONE_NAT"}]
     return {
         "networkInterfaces": [interface],
         # Secret Manager accepts no narrower scope. The account's roles set the real limit.
-        "serviceAccounts": [{"email": cloud.account(pool, group_name, pool_id), "scopes": [SCOPE]}],
-        "tags": {"items": [cloud.prefix(pool_id)]},
+        "serviceAccounts": [{"email": naming.account(pool, group_name, pool_id), "scopes": [SCOPE]}],
+        "tags": {"items": [naming.prefix(pool_id)]},
         "metadata": {"items": [{"key": "startup-script", "value": startup_script}]},
     }
 
 
 def subnet_path(where: GcePlacement, project: str, pool_id: str, region: str) -> str:
-    owner = cloud.shared_vpc_project(where) or project
-    return f"projects/{owner}/regions/{region}/subnetworks/{cloud.subnet(where, pool_id)}"
+    owner = naming.shared_vpc_project(where) or project
+    return f"projects/{owner}/regions/{region}/subnetworks/{naming.subnet(where, pool_id)}"
 
 
 def boot_image(api: Api, pool: Pool, group_name: str, pool_id: str, architecture: str = "X86_64") -> Json:
     """The image that the pool file names, or else the last one baked for the group, or else the base."""
-    if named := cloud.placement(pool, group_name).image:
+    if named := naming.placement(pool, group_name).image:
         return _image(api, named, f"groups.{group_name}.gce.image")
-    baked = api.find("images.getFromFamily", family=cloud.image_family(pool_id, group_name, architecture))
+    baked = api.find("images.getFromFamily", family=naming.image_family(pool_id, group_name, architecture))
     return baked or base_image(api, pool, group_name, architecture)
 
 
 def base_image(api: Api, pool: Pool, group_name: str, architecture: str) -> Json:
-    named = cloud.placement(pool, group_name).base_image or _DEBIAN[architecture]
+    named = naming.placement(pool, group_name).base_image or _DEBIAN[architecture]
     return _image(api, named, f"groups.{group_name}.gce.base_image")
 
 

@@ -9,25 +9,19 @@ from datetime import timedelta
 from roost.errors import ProviderError, ProviderRefused, ProviderUnavailable, RoostError
 from roost.model.supply import Failure, Instance, InstanceState, Offering, Quota
 from roost.poolfile import Pool
-from roost.poolfile.gce import GceProvider
-from roost.providers.gce import quotas
+from roost.providers.gce import naming, quotas
 from roost.providers.gce.api import Api
 from roost.providers.gce.catalog import Catalog
 from roost.providers.gce.fleet import Fleet, Roster
 from roost.providers.gce.quotas import Meter
 from roost.providers.gce.secrets import WorkerTokens
 from roost.providers.gce.shards import Member, Shard
-from roost.render import cloud
+from roost.providers.gce.spec import GceProvider
 from roost.state import StateDir
 
 _BUDGET_MIN, _BUDGET_MAX = timedelta(seconds=5), timedelta(seconds=30)
 _CATALOG_SECONDS = 300.0
 _SWEEP_SECONDS = 60.0
-
-
-def connect(pool: Pool, name: str, state: StateDir) -> "ComputeEngine":
-    """Sends nothing yet."""
-    return ComputeEngine(api_for(pool, name), pool, name, state)
 
 
 def api_for(pool: Pool, name: str) -> Api:
@@ -122,8 +116,8 @@ class ComputeEngine:
     def _fleet(self) -> Fleet:
         # Not in __init__: a provider may be connected before `up` has given the pool its id.
         if self._known_fleet is None or self._known_fleet.pool_id != self._state.pool_id:
-            groups = cloud.groups(self._pool, self._name)
-            zones = {zone for name in groups for zone in cloud.placement(self._pool, name).zones}
+            groups = naming.groups(self._pool, self._name)
+            zones = {zone for name in groups for zone in naming.placement(self._pool, name).zones}
             self._known_fleet = Fleet(self._api, self._state.pool_id, zones, self._owns, self._budget)
         return self._known_fleet
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from roost.providers.gce import failures
 from roost.providers.gce.api import Api, Json
-from roost.providers.gce.machines import Spec
+from roost.providers.gce.machines import VmSpec
 
 GLOBAL = "global"
 SUBNET = "SUBNET"
@@ -78,7 +78,7 @@ def addresses(subnet: Json) -> int:
     return ipaddress.ip_network(subnet["ipCidrRange"]).num_addresses - RESERVED_ADDRESSES
 
 
-def draws(spec: Spec, subnet: str, readings: Readings) -> dict[Meter, float]:
+def draws(spec: VmSpec, subnet: str, readings: Readings) -> dict[Meter, float]:
     """What one VM takes."""
 
     def meter(standard: str, spot: str) -> Meter:

@@ -10,9 +10,9 @@ import jwt
 
 from roost.errors import PoolFileError, ProviderRefused
 from roost.poolfile import Pool
+from roost.providers.gce import naming
 from roost.providers.gce.api import Api, Json
 from roost.providers.gce.failures import AlreadyExists, NotFound
-from roost.render import cloud
 from roost.render.security import WORKER_RIGHTS, worker_identity
 from roost.state import StateDir
 from roost.state.tokens import WORKER_LIFETIME, Issuer, signing_secret
@@ -28,12 +28,12 @@ class WorkerTokens:
         self._pool = pool
         self._state = state
         self._issuer = Issuer(state, pool.domain)
-        self._groups = [name for name, group in cloud.groups(pool, provider_name).items() if group.elastic]
+        self._groups = [name for name, group in naming.groups(pool, provider_name).items() if group.elastic]
         self._next_look = 0.0
 
     def path(self, group: str) -> str:
         return (
-            f"v1/projects/{self._api.project}/secrets/{cloud.secret(self._pool, group, self._state.pool_id)}"
+            f"v1/projects/{self._api.project}/secrets/{naming.secret(self._pool, group, self._state.pool_id)}"
         )
 
     def maintain(self) -> None:
@@ -46,7 +46,7 @@ class WorkerTokens:
     def create(self, group: str) -> None:
         """Make the group's secret, with no version yet."""
         parent, _, name = self.path(group).rpartition("/")
-        labels = {cloud.LABEL: self._state.pool_id, cloud.GROUP_LABEL: group}
+        labels = {naming.LABEL: self._state.pool_id, naming.GROUP_LABEL: group}
         body = {"labels": labels, "replication": {"automatic": {}}}
         try:
             self._api.rest("POST", "secretmanager", parent, body, {"secretId": name})
@@ -93,7 +93,7 @@ class WorkerTokens:
         except NotFound as error:
             message = f"The secret for group {group} is missing, so its nodes cannot join: {error}"
             raise NotFound(message, "Run `roost up`.") from error
-        if not cloud.placement(self._pool, group).secret:
+        if not naming.placement(self._pool, group).secret:
             self._destroy_before(group, _number(added))
         return token
 

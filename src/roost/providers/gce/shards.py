@@ -12,9 +12,8 @@ from typing import NamedTuple, Self
 
 from roost.errors import OutOfCapacity, OutOfQuota, ProviderRefused, ProviderUnavailable
 from roost.model.supply import FailureKind, InstanceState, Offering, offering_key
-from roost.providers.gce import failures, quotas
+from roost.providers.gce import failures, naming, quotas
 from roost.providers.gce.api import Api, Json
-from roost.render import cloud
 
 SIZE_MAX = 500
 """Google allows 2,000. At 500 a shard is listed in one page, and a burst fills several side by side."""
@@ -54,7 +53,7 @@ class Shard:
     def description(self, pool_id: str) -> str:
         """A managed group has no labels, so this is how it is known as ours after any restart."""
         facts = f"format={_FORMAT} group={self.group} machine={self.machine} config={self.config}"
-        return f"{cloud.mark(pool_id)} {facts}"
+        return f"{naming.mark(pool_id)} {facts}"
 
     def body(self, pool_id: str, project: str) -> Json:
         return {
@@ -88,18 +87,18 @@ class Member(NamedTuple):
 
 
 def template_name(pool_id: str, offering: Offering) -> str:
-    return f"{cloud.prefix(pool_id)}-{offering.group}-{offering.config}"
+    return f"{naming.prefix(pool_id)}-{offering.group}-{offering.config}"
 
 
 def name_filter(pool_id: str) -> str:
-    return f"name eq {cloud.prefix(pool_id)}-.*"
+    return f"name eq {naming.prefix(pool_id)}-.*"
 
 
 def marked(resource: Json, pool_id: str) -> dict[str, str] | None:
     """The facts in the description of one of this pool's shards or templates; None for anything else."""
     mark, *words = resource.get("description", "").split(" ")
     facts = dict(word.partition("=")[::2] for word in words)
-    if mark != cloud.mark(pool_id) or not facts.get("format", "").isdecimal():
+    if mark != naming.mark(pool_id) or not facts.get("format", "").isdecimal():
         return None
     if int(facts["format"]) > _FORMAT:
         raise ProviderRefused(f"{resource['name']} was made by a newer roost", "Upgrade roost.")

@@ -90,7 +90,7 @@ class LocalNodes:
     def _nodes(self) -> list[LocalNode]:
         """This provider's elastic nodes. The first local provider also answers for those of no group."""
         pool = self._maker.pool
-        first = next(name for name, provider in pool.providers.items() if provider.type == "local")
+        first = next(name for name, provider in pool.providers.items() if provider.on_this_machine)
         ours = []
         for node in all_nodes(self._state):
             group = pool.groups.get(node.record().get("group", ""))

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from roost import poolfile
 from roost.model.finding import Severity
+from roost.providers import kinds
 from roost.providers.gce.deploy import Cloud
 from roost.providers.gce.provider import ComputeEngine
 from roost.state import StateDir
@@ -77,7 +77,7 @@ class Deployment:
 
     @property
     def pool(self):
-        return poolfile.load(self.write())
+        return kinds.load(self.write())
 
     @property
     def site(self):

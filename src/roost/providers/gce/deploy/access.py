@@ -8,7 +8,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from roost.hosts.ssh import Target
 from roost.poolfile import Pool
-from roost.render import boot, cloud
+from roost.providers.gce import boot, naming
 from roost.state import StateDir, write_file
 
 
@@ -26,7 +26,7 @@ def public_key(state: StateDir) -> str:
 
 def targets(pool: Pool, state: StateDir) -> list[Target]:
     found = []
-    for vm in cloud.fixed_vms(pool, state.pool_id):
+    for vm in naming.fixed_vms(pool, state.pool_id):
         tunnel = ["gcloud", "compute", "start-iap-tunnel", vm.name, "22", "--listen-on-stdin"]
         options = {
             "ProxyCommand": shlex.join([*tunnel, *_place(pool, vm), "--verbosity=warning"]),
@@ -45,25 +45,25 @@ def login_commands(pool: Pool, state: StateDir) -> list[str]:
     """How users reach each submit VM."""
     return [
         shlex.join(["gcloud", "compute", "ssh", vm.name, "--tunnel-through-iap", *_place(pool, vm)])
-        for vm in cloud.fixed_vms(pool, state.pool_id)
+        for vm in naming.fixed_vms(pool, state.pool_id)
         if "submit" in pool.groups[vm.group].roles
     ]
 
 
-def forget_host_key(state: StateDir, vm: cloud.FixedVm) -> None:
+def forget_host_key(state: StateDir, vm: naming.FixedVm) -> None:
     """For a VM that is made anew under an old name."""
     _known_host_file(state, vm).unlink(missing_ok=True)
 
 
-def _place(pool: Pool, vm: cloud.FixedVm) -> list[str]:
-    return [f"--project={cloud.provider(pool, vm.group).project}", f"--zone={vm.zone}"]
+def _place(pool: Pool, vm: naming.FixedVm) -> list[str]:
+    return [f"--project={naming.provider(pool, vm.group).project}", f"--zone={vm.zone}"]
 
 
 def _key_file(state: StateDir) -> Path:
     return state.secrets / "gce-ssh-key"
 
 
-def _known_host_file(state: StateDir, vm: cloud.FixedVm) -> Path:
+def _known_host_file(state: StateDir, vm: naming.FixedVm) -> Path:
     return state.secrets / f"gce-host-{vm.name}"
 
 

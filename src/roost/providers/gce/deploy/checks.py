@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator
 
 from roost.model.finding import Finding, Rule, Severity
 from roost.poolfile import Pool
+from roost.providers.gce import naming
 from roost.providers.gce.deploy import machines
 from roost.providers.gce.deploy.change import Change
 from roost.providers.gce.deploy.project import Project
 from roost.providers.gce.permissions import grant_command, lacking_in_project
-from roost.render import cloud
 
 CANNOT_DEPLOY = Rule(
     "gce-cannot-deploy", Severity.ERROR, "`up` could not make something that the pool needs."
@@ -39,20 +39,20 @@ _ROLE_FOR = {
 
 def layout(pool: Pool, pool_id: str) -> Iterator[Finding]:
     """What can be told without asking Google."""
-    groups = cloud.groups(pool)
-    if cloud.fixed_vms(pool, pool_id) and not shutil.which("gcloud"):
+    groups = naming.groups(pool)
+    if naming.fixed_vms(pool, pool_id) and not shutil.which("gcloud"):
         yield NO_GCLOUD(
             "roost reaches the pool's VMs with `gcloud compute start-iap-tunnel`, and there is no gcloud.",
             "Install the Google Cloud CLI, and run `gcloud auth login`.",
         )
     for name, group in groups.items():
-        where = cloud.placement(pool, name)
+        where = naming.placement(pool, name)
         if where.purchase == "spot" and not group.elastic:
             yield SPOT_HEAD(
                 f"Group {name} is on Spot machines; when one is preempted, it stays off until `roost up`.",
                 f"Remove `purchase` from groups.{name}.gce.",
             )
-        if lender := cloud.shared_vpc_project(where):
+        if lender := naming.shared_vpc_project(where):
             yield SHARED_VPC(
                 f"Group {name} is in a network of project {lender}, which roost leaves as it is.",
                 "It must allow TCP port 9618 among the pool's machines, and port 22 from 35.235.240.0/20.",
@@ -65,9 +65,9 @@ def layout(pool: Pool, pool_id: str) -> Iterator[Finding]:
 def _shared_secrets(pool: Pool) -> Iterator[Finding]:
     """Each group would keep replacing the other's token. An existing pool has one token for all."""
     users: dict[tuple[str, str], list[str]] = {}
-    for name, group in cloud.groups(pool).items():
-        if group.elastic and (secret := cloud.placement(pool, name).secret):
-            users.setdefault((cloud.provider(pool, name).project, secret), []).append(name)
+    for name, group in naming.groups(pool).items():
+        if group.elastic and (secret := naming.placement(pool, name).secret):
+            users.setdefault((naming.provider(pool, name).project, secret), []).append(name)
     for (_, secret), names in users.items():
         if len(names) > 1 and not pool.htcondor.collectors:
             yield CANNOT_DEPLOY(
@@ -80,15 +80,15 @@ def _reach(pool: Pool, manager: str) -> Iterator[Finding]:
     """A manager in the cloud has a name and an address only inside its network."""
 
     def network(name: str) -> tuple[str, str | None]:
-        return cloud.provider(pool, name).project, cloud.placement(pool, name).network
+        return naming.provider(pool, name).project, naming.placement(pool, name).network
 
     for name, group in pool.groups.items():
-        if group.gce and network(name) != network(manager):
+        if naming.is_placed(group) and network(name) != network(manager):
             yield SPLIT_NETWORK(
                 f"Group {name} is in another project or network than its manager, group {manager}.",
                 "Give both the same provider and `gce.network`.",
             )
-        elif not group.gce and not cloud.placement(pool, manager).network:
+        elif not naming.is_placed(group) and not naming.placement(pool, manager).network:
             yield SPLIT_NETWORK(
                 f"Group {name} is on site, and cannot reach a manager in a network of the pool's own.",
                 "Put the manager on site, or set `gce.network` to a network that has a VPN to the site.",

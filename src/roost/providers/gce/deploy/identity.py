@@ -10,14 +10,13 @@ from dataclasses import dataclass
 from functools import partial
 
 from roost.hosts import credentials
-from roost.providers.gce import permissions
+from roost.providers.gce import naming, permissions
 from roost.providers.gce.api import Json
 from roost.providers.gce.deploy.change import Change
 from roost.providers.gce.deploy.policies import Policy
 from roost.providers.gce.deploy.project import Project
 from roost.providers.gce.failures import Denied, NotFound
 from roost.providers.gce.secrets import WorkerTokens, token_id
-from roost.render import cloud
 
 _ACCESSOR = "roles/secretmanager.secretAccessor"
 
@@ -79,10 +78,10 @@ def delete_account(project: Project, email: str) -> None:
 
 
 def _account(project: Project, group_name: str) -> Account:
-    email = cloud.account(project.pool, group_name, project.pool_id)
+    email = naming.account(project.pool, group_name, project.pool_id)
     if project.where(group_name).service_account:
         return Account(email, email, own=False)
-    return Account(email, f"the {cloud.account_role(project.groups[group_name])} account", own=True)
+    return Account(email, f"the {naming.account_role(project.groups[group_name])} account", own=True)
 
 
 def _new_account(project: Project, account: Account) -> Change:
@@ -164,7 +163,7 @@ def _grants(
 ) -> Iterator[tuple[Policy, str, Account]]:
     whole = Policy.of_project(project)
     for group_name, worker in workers.items():
-        name = cloud.secret(project.pool, group_name, project.pool_id)
+        name = naming.secret(project.pool, group_name, project.pool_id)
         secret = Policy.of_secret(project, name, f"the secret for group {group_name}")
         own_secret = not project.where(group_name).secret
         if own_secret or worker.own:

@@ -7,17 +7,15 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from roost.errors import PoolFileError, ProviderUnavailable, RoostError, UsageError
+from roost.errors import PoolFileError, ProviderUnavailable, RoostError
 from roost.model.finding import Finding
 from roost.poolfile import Pool
-from roost.poolfile.fields import nearest
-from roost.providers.gce import node
+from roost.providers.gce import boot, naming, node
 from roost.providers.gce.api import Api, Json
 from roost.providers.gce.deploy import checks, machines, network
 from roost.providers.gce.deploy.change import Change, Say, alone, journal
 from roost.providers.gce.deploy.project import Connect, Project, projects
-from roost.providers.gce.machines import Spec
-from roost.render import boot, cloud
+from roost.providers.gce.machines import VmSpec
 from roost.state import StateDir
 from roost.state.wiring import wiring
 
@@ -35,7 +33,7 @@ _OUTPUT = re.compile(r'(?:startup-script|Metadata key\("startup-script"\), comma
 
 @dataclass(frozen=True)
 class _Bake:
-    spec: Spec
+    spec: VmSpec
     base: Json
 
 
@@ -48,9 +46,9 @@ class ImageBuild:
         _require_bakeable(pool, group_name)
         self._group = group_name
         self._say = say
-        self._setup = _read_setup(cloud.placement(pool, group_name).setup, group_name)
+        self._setup = _read_setup(naming.placement(pool, group_name).setup, group_name)
         [self._project] = [each for each in projects(pool, state, connect) if group_name in each.groups]
-        first: dict[str, Spec] = {}
+        first: dict[str, VmSpec] = {}
         for spec in machines.on_offer(self._project, group_name):
             first.setdefault(spec.type.architecture, spec)
         self._bakes = [self._plan(spec) for spec in first.values()]
@@ -79,7 +77,7 @@ class ImageBuild:
                 self._prune(bake)
         return names
 
-    def _plan(self, spec: Spec) -> _Bake:
+    def _plan(self, spec: VmSpec) -> _Bake:
         architecture = spec.type.architecture
         base = node.base_image(self._project.api, self._project.pool, self._group, architecture)
         if base.get("architecture", architecture) != architecture:
@@ -118,7 +116,7 @@ class ImageBuild:
         image = {
             "family": self._family(bake),
             "description": project.description(f"Group {self._group}, from {bake.base['name']}"),
-            "labels": {**spec.where.labels, cloud.LABEL: project.pool_id, cloud.GROUP_LABEL: self._group},
+            "labels": {**spec.where.labels, naming.LABEL: project.pool_id, naming.GROUP_LABEL: self._group},
             "architecture": spec.type.architecture,
             "sourceDisk": f"projects/{project.id}/zones/{spec.zone}/disks/{name}",
         }
@@ -127,7 +125,7 @@ class ImageBuild:
         )
 
     def _family(self, bake: _Bake) -> str:
-        return cloud.image_family(self._project.pool_id, self._group, bake.spec.type.architecture)
+        return naming.image_family(self._project.pool_id, self._group, bake.spec.type.architecture)
 
     def _prune(self, bake: _Bake) -> None:
         """The one before stays: a template names it until the controller has seen the new one."""
@@ -141,11 +139,7 @@ class ImageBuild:
 
 
 def _require_bakeable(pool: Pool, group_name: str) -> None:
-    groups = list(cloud.groups(pool))
-    if group_name not in groups:
-        fix = nearest(group_name, groups) if groups else "`roost init --example gce` shows one"
-        raise UsageError(f"the pool has no group {group_name} on Compute Engine", fix[0].upper() + fix[1:])
-    if cloud.placement(pool, group_name).image:
+    if naming.placement(pool, group_name).image:
         raise PoolFileError(
             f"groups.{group_name}.gce.image: the group boots from this image, and would not use a baked one",
             "Rename the key to `base_image`.",

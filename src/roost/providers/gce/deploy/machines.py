@@ -7,15 +7,14 @@ from collections.abc import Iterator
 
 from roost.errors import ProviderRefused
 from roost.poolfile import Machine
-from roost.providers.gce import node, permissions
+from roost.providers.gce import boot, naming, node, permissions
 from roost.providers.gce.api import Json
 from roost.providers.gce.catalog import Catalog
 from roost.providers.gce.deploy import access
 from roost.providers.gce.deploy.change import Change
 from roost.providers.gce.deploy.project import Project
 from roost.providers.gce.failures import NotFound
-from roost.providers.gce.machines import MachineType, Spec, hardware, of_group
-from roost.render import boot, cloud
+from roost.providers.gce.machines import MachineType, VmSpec, hardware, of_group
 
 KIND_LABEL = "roost-kind"
 """`fixed` or `builder`. Elastic nodes have none."""
@@ -28,10 +27,10 @@ CREATING = (
 )
 
 
-def fixed(project: Project) -> dict[cloud.FixedVm, Json | None]:
+def fixed(project: Project) -> dict[naming.FixedVm, Json | None]:
     """Each VM that the pool file calls for, with its record if it exists."""
     found = {}
-    for vm in cloud.fixed_vms(project.pool, project.pool_id):
+    for vm in naming.fixed_vms(project.pool, project.pool_id):
         if vm.group in project.groups:
             found[vm] = record = project.api.find("instances.get", zone=vm.zone, instance=vm.name)
             if record and not project.owns(record):
@@ -45,7 +44,7 @@ def fixed(project: Project) -> dict[cloud.FixedVm, Json | None]:
 def lone(project: Project) -> list[Json]:
     """This pool's VMs that are in no managed group."""
     # Quoted, since an id can look like a number.
-    labelled = f'labels.{cloud.LABEL} = "{project.pool_id}"'
+    labelled = f'labels.{naming.LABEL} = "{project.pool_id}"'
     found = project.api.items("instances.aggregatedList", filter=labelled)
     return [vm for vm in found if project.owns(vm) and KIND_LABEL in vm["labels"]]
 
@@ -65,32 +64,32 @@ def changes(project: Project) -> Iterator[Change]:
             yield _start(project, vm)
 
 
-def spec(project: Project, group_name: str, zone: str, chosen: Machine) -> Spec:
+def spec(project: Project, group_name: str, zone: str, chosen: Machine) -> VmSpec:
     described = MachineType.read(project.api, zone, chosen.type)
     if described is None:
         raise NotFound(
             f"{zone} has no machine type {chosen.type}.",
             f"Correct groups.{group_name}.machines; see `gcloud compute machine-types list --zones {zone}`.",
         )
-    return Spec(group_name, zone, project.where(group_name), chosen, described)
+    return VmSpec(group_name, zone, project.where(group_name), chosen, described)
 
 
-def on_offer(project: Project, group_name: str) -> list[Spec]:
+def on_offer(project: Project, group_name: str) -> list[VmSpec]:
     """Each of the group's machines in each zone that sells it. A wrong project, zone or type is an error."""
     catalog = Catalog(project.api, project.pool, project.groups[group_name].provider or "", project.state)
     catalog.require_sold()
     return [each for each in catalog.specs if each.group == group_name]
 
 
-def body(project: Project, kind: str, what: Spec, image: Json, script: str) -> Json:
-    labels = {cloud.LABEL: project.pool_id, cloud.GROUP_LABEL: what.group, KIND_LABEL: kind}
+def body(project: Project, kind: str, what: VmSpec, image: Json, script: str) -> Json:
+    labels = {naming.LABEL: project.pool_id, naming.GROUP_LABEL: what.group, KIND_LABEL: kind}
     return {
         **hardware(what, image["selfLink"], labels, lone=True),
         **node.membership(project.pool, what.group, project.pool_id, what.region, script),
     }
 
 
-def _creation(project: Project, vm: cloud.FixedVm) -> Change:
+def _creation(project: Project, vm: naming.FixedVm) -> Change:
     what = spec(project, vm.group, vm.zone, of_group(project.pool, vm.group)[0])
     image = node.boot_image(project.api, project.pool, vm.group, project.pool_id, what.type.architecture)
     text = f"create a VM for group {vm.group}: {what.type.name} in {vm.zone}, from {image['name']}"
@@ -106,7 +105,7 @@ def _creation(project: Project, vm: cloud.FixedVm) -> Change:
     return project.creation("instances", vm.name, whole, text, *needs, zone=vm.zone)
 
 
-def _start(project: Project, vm: cloud.FixedVm) -> Change:
+def _start(project: Project, vm: naming.FixedVm) -> Change:
     api = project.api
     return Change(
         f"start {vm.name}, which has stopped",

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from roost.errors import StateUnavailable
+from roost.providers.gce import naming
 from roost.providers.gce.deploy.change import Change
 from roost.providers.gce.deploy.project import Project
 from roost.providers.gce.failures import NotFound
 from roost.providers.gce.nat import serving
-from roost.render import cloud
 from roost.render.bundle import CONDOR_PORT
 from roost.render.knob import digest
 from roost.state import write_file
@@ -52,9 +52,9 @@ def way_out(project: Project, group_name: str, regions: Iterable[str]) -> Iterat
 def _subnets(project: Project, group_name: str, regions: Iterable[str]) -> dict[Subnet, bool]:
     """Each with whether it needs NAT. None of a Shared VPC, which is its own admins' to change."""
     where = project.where(group_name)
-    if cloud.shared_vpc_project(where):
+    if naming.shared_vpc_project(where):
         return {}
-    network, name = cloud.network(where, project.pool_id), cloud.subnet(where, project.pool_id)
+    network, name = naming.network(where, project.pool_id), naming.subnet(where, project.pool_id)
     return {Subnet(network, region, name): where.nat and not where.external_ip for region in regions}
 
 

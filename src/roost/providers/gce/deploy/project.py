@@ -8,11 +8,12 @@ from datetime import timedelta
 
 from roost.errors import ProviderError, ProviderRefused
 from roost.poolfile import Group, Pool
-from roost.poolfile.gce import GcePlacement, GceProvider
+from roost.providers.gce import naming
 from roost.providers.gce.api import Api, Json, Operation
 from roost.providers.gce.deploy.change import Change
 from roost.providers.gce.failures import AlreadyExists, NotFound
-from roost.render import cloud
+from roost.providers.gce.spec import GceProvider
+from roost.providers.gce.tables import GcePlacement
 from roost.state import StateDir
 
 _PROPAGATION = timedelta(minutes=3)
@@ -39,17 +40,17 @@ class Project:
 
     @property
     def prefix(self) -> str:
-        return cloud.prefix(self.pool_id)
+        return naming.prefix(self.pool_id)
 
     @property
     def groups(self) -> dict[str, Group]:
-        return {name: g for name, g in cloud.groups(self.pool).items() if g.provider in self.providers}
+        return {name: g for name, g in naming.groups(self.pool).items() if g.provider in self.providers}
 
     def where(self, group_name: str) -> GcePlacement:
-        return cloud.placement(self.pool, group_name)
+        return naming.placement(self.pool, group_name)
 
     def description(self, purpose: str) -> str:
-        return f"{cloud.mark(self.pool_id)} {purpose}, for the HTCondor pool {self.pool.name}"
+        return f"{naming.mark(self.pool_id)} {purpose}, for the HTCondor pool {self.pool.name}"
 
     def owns(self, record: Json) -> bool:
         """The one test of whether roost may delete something."""
@@ -131,8 +132,8 @@ class Project:
 def owner(record: Json) -> str | None:
     """The id of the pool that made a resource, if one did."""
     key, _, marked = record.get("description", "").partition("=")
-    label: str | None = record.get("labels", {}).get(cloud.LABEL)
-    return label or (marked[:8] if key == cloud.LABEL else None)
+    label: str | None = record.get("labels", {}).get(naming.LABEL)
+    return label or (marked[:8] if key == naming.LABEL else None)
 
 
 def projects(pool: Pool, state: StateDir, connect: Connect) -> list[Project]:

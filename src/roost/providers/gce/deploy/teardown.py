@@ -12,13 +12,13 @@ from functools import partial
 from typing import TypeVar
 
 from roost.errors import ProviderError, RoostError
+from roost.providers.gce import naming
 from roost.providers.gce.api import Json, Operation
 from roost.providers.gce.deploy import identity, machines, network
 from roost.providers.gce.deploy.change import Say
 from roost.providers.gce.deploy.policies import Policy
 from roost.providers.gce.deploy.project import Project, owner
 from roost.providers.gce.failures import ApiDisabled, Denied, NotFound
-from roost.render import cloud
 
 T = TypeVar("T")
 
@@ -227,7 +227,7 @@ def _grants(project: Project) -> Iterator[Removal]:
             policies.append(Policy.of_account(project, where.service_account, where.service_account))
         if where.secret:
             policies.append(Policy.of_secret(project, where.secret, f"the secret {where.secret}"))
-    ours = re.compile(rf"(deleted:)?serviceAccount:{cloud.prefix(project.pool_id)}-(manager|submit|worker)@")
+    ours = re.compile(rf"(deleted:)?serviceAccount:{naming.prefix(project.pool_id)}-(manager|submit|worker)@")
     for policy in dict.fromkeys(policies):
         needed = _makes_accounts(project) and policy is policies[0]
         for role, member in _visible(lambda: sorted(policy.grants()), needed):  # noqa: B023

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from roost.errors import ProviderError, ProviderUnavailable
 from roost.model.finding import Finding, Rule, Severity
-from roost.providers.gce import failures
+from roost.providers.gce import failures, naming
 from roost.providers.gce.catalog import Catalog
 from roost.providers.gce.permissions import (
     ACT_AS,
@@ -14,7 +14,6 @@ from roost.providers.gce.permissions import (
     lacking,
     lacking_in_project,
 )
-from roost.render import cloud
 
 CREDENTIALS = Rule(
     "gce-credentials", Severity.ERROR, "There are no Google credentials, or they have expired."
@@ -80,8 +79,8 @@ def permissions(catalog: Catalog) -> Iterator[Finding]:
 def service_accounts(catalog: Catalog) -> Iterator[Finding]:
     api = catalog.api
     for name, group in catalog.groups.items():
-        account = cloud.account(catalog.pool, name, catalog.pool_id)
-        named = cloud.placement(catalog.pool, name).service_account
+        account = naming.account(catalog.pool, name, catalog.pool_id)
+        named = naming.placement(catalog.pool, name).service_account
         fix = (
             f"gcloud iam service-accounts add-iam-policy-binding {account} --member {caller(api)} "
             "--role roles/iam.serviceAccountUser"

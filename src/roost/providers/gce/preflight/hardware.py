@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from roost.errors import ProviderRefused
 from roost.model.finding import Finding, Rule, Severity
+from roost.providers.gce import naming
 from roost.providers.gce.catalog import Catalog, UnknownZone
-from roost.providers.gce.machines import Spec
-from roost.render import cloud
+from roost.providers.gce.machines import VmSpec
 from roost.units import format_mib
 
 ZONE = Rule("gce-zone", Severity.ERROR, "A zone does not exist.")
@@ -26,7 +26,7 @@ def machines(catalog: Catalog) -> Iterator[Finding]:
         sold.setdefault((spec.group, spec.machine.type), []).append(spec.zone)
         yield from _oversold(spec)
     for (group, machine), zones in sold.items():
-        listed = cloud.placement(catalog.pool, group).zones
+        listed = naming.placement(catalog.pool, group).zones
         if others := [zone for zone in listed if zone in catalog.zones and zone not in zones]:
             yield PATCHY(
                 f"Google sells no {machine} in {', '.join(others)}; group {group} gets it elsewhere.",
@@ -34,7 +34,7 @@ def machines(catalog: Catalog) -> Iterator[Finding]:
             )
 
 
-def _oversold(spec: Spec) -> Iterator[Finding]:
+def _oversold(spec: VmSpec) -> Iterator[Finding]:
     for key, offered, actual, show in (
         ("cpus", spec.machine.cpus, spec.type.cpus, str),
         ("memory", spec.machine.memory, spec.type.memory_mib, format_mib),
@@ -50,7 +50,7 @@ def _oversold(spec: Spec) -> Iterator[Finding]:
 
 def gpus(catalog: Catalog) -> Iterator[Finding]:
     for name, group in catalog.groups.items():
-        accelerator = cloud.placement(catalog.pool, name).accelerator
+        accelerator = naming.placement(catalog.pool, name).accelerator
         if accelerator and not any(machine.gpus for machine in group.machines):
             yield GPU(
                 f"Group {name} names the accelerator {accelerator}, but none of its machines has `gpus`.",
@@ -67,7 +67,7 @@ def gpus(catalog: Catalog) -> Iterator[Finding]:
             yield from _attachable(catalog, spec, machine)
 
 
-def _attachable(catalog: Catalog, spec: Spec, machine: str) -> Iterator[Finding]:
+def _attachable(catalog: Catalog, spec: VmSpec, machine: str) -> Iterator[Finding]:
     if spec.type.series != "n1":
         yield GPU(f"{machine} takes no attached GPU.", "Choose an N1 type, or one with GPUs built in.")
         return

@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 
 from roost.model.finding import Finding, Rule, Severity
-from roost.providers.gce import failures
+from roost.providers.gce import failures, naming
 from roost.providers.gce.api import Json
 from roost.providers.gce.catalog import Catalog
-from roost.providers.gce.machines import Spec
+from roost.providers.gce.machines import VmSpec
 from roost.providers.gce.nat import serving
-from roost.render import cloud
 
 SUBNET = Rule("gce-subnet", Severity.ERROR, "A subnet is missing, or belongs to another network.")
 # Warnings, since a site may route through a proxy or a VPN of its own.
@@ -50,7 +49,7 @@ def egress(catalog: Catalog) -> Iterator[Finding]:
         get_nat = "Have the network's owner add Cloud NAT" if spec.where.nat else "Remove `nat = false`"
         if found := serving(catalog.api, owner, spec.region, network, subnet["name"]):
             yield from _ports_suffice(catalog, spec, *found, scope)
-        elif spec.where.nat and not cloud.shared_vpc_project(spec.where):
+        elif spec.where.nat and not naming.shared_vpc_project(spec.where):
             yield NAT_PENDING(f"No Cloud NAT serves {place} yet.", "`roost up` adds one.")
         elif not subnet.get("privateIpGoogleAccess"):
             yield EGRESS(
@@ -66,11 +65,11 @@ def egress(catalog: Catalog) -> Iterator[Finding]:
             )
 
 
-def _one_per_region(catalog: Catalog) -> list[Spec]:
+def _one_per_region(catalog: Catalog) -> list[VmSpec]:
     return list({(spec.group, spec.region): spec for spec in catalog.specs}.values())
 
 
-def _ports_suffice(catalog: Catalog, spec: Spec, router: str, nat: Json, scope: str) -> Iterator[Finding]:
+def _ports_suffice(catalog: Catalog, spec: VmSpec, router: str, nat: Json, scope: str) -> Iterator[Finding]:
     if nat.get("natIpAllocateOption") != "MANUAL_ONLY":
         return
     served = len(nat.get("natIps", ())) * (_PORTS_PER_ADDRESS // (nat.get("minPortsPerVm") or 64))
@@ -83,7 +82,7 @@ def _ports_suffice(catalog: Catalog, spec: Spec, router: str, nat: Json, scope: 
         )
 
 
-def _needs_no_mirror(catalog: Catalog, spec: Spec) -> bool:
+def _needs_no_mirror(catalog: Catalog, spec: VmSpec) -> bool:
     image = catalog.image(spec)
-    baked = isinstance(image, dict) and image.get("family", "").startswith(cloud.prefix(""))
+    baked = isinstance(image, dict) and image.get("family", "").startswith(naming.prefix(""))
     return baked or catalog.pool.htcondor.repository is not None

@@ -1,9 +1,13 @@
 """The names of what a pool has on Compute Engine. They all follow from the pool file and the pool's id."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, cast
 
 from roost.poolfile import Group, Pool
-from roost.poolfile.gce import GcePlacement, GceProvider
+from roost.providers.gce.tables import GcePlacement
+
+if TYPE_CHECKING:
+    from roost.providers.gce.spec import GceProvider
 
 LABEL = "roost-pool"
 GROUP_LABEL = "roost-group"
@@ -35,20 +39,26 @@ def groups(pool: Pool, provider_name: str | None = None) -> dict[str, Group]:
     return {
         name: group
         for name, group in pool.groups.items()
-        if group.gce and provider_name in (None, group.provider)
+        if is_placed(group) and provider_name in (None, group.provider)
     }
 
 
+def is_placed(group: Group) -> bool:
+    """Whether the group is on Compute Engine."""
+    return "gce" in group.provider_tables
+
+
+def placement_of(group: Group) -> GcePlacement:
+    return cast("GcePlacement", group.provider_tables["gce"])
+
+
 def placement(pool: Pool, group_name: str) -> GcePlacement:
-    found = pool.groups[group_name].gce
-    assert found, f"{group_name} is not on Compute Engine"
-    return found
+    return placement_of(pool.groups[group_name])
 
 
-def provider(pool: Pool, group_name: str) -> GceProvider:
-    found = pool.providers[pool.groups[group_name].provider or ""]
-    assert isinstance(found, GceProvider), f"{group_name} is not on Compute Engine"
-    return found
+def provider(pool: Pool, group_name: str) -> "GceProvider":
+    """For a group on Compute Engine."""
+    return cast("GceProvider", pool.provider_of(group_name))
 
 
 def network(where: GcePlacement, pool_id: str) -> str:
@@ -89,10 +99,10 @@ def image_family(pool_id: str, group_name: str, architecture: str = "X86_64") ->
 
 def fixed_vms(pool: Pool, pool_id: str) -> list[FixedVm]:
     found = []
-    for group_name, group in groups(pool).items():
+    for group_name in groups(pool):
         zones = placement(pool, group_name).zones
         domain = _project_domain(provider(pool, group_name).project)
-        for index in range(group.fixed_nodes):
+        for index in range(pool.fixed_nodes(group_name)):
             # Short, because the whole name should fit the kernel's 64 characters.
             name, zone = f"{group_name}-{index + 1}-{pool_id[:4]}", zones[index % len(zones)]
             found.append(FixedVm(name, group_name, zone, f"{name}.{zone}.c.{domain}.internal"))

@@ -1,4 +1,4 @@
-"""The tables that describe Google Compute Engine."""
+"""A group's `gce` table, and the grammar of Google's names."""
 
 from typing import Annotated, Literal, Self
 
@@ -8,11 +8,11 @@ from roost.poolfile.fields import FilePath, Flag, Folded, Invalid, Mib, Table, m
 
 # These values become parts of request paths, so each is held to Google's own grammar.
 _NAME = r"[a-z]([-a-z0-9]{0,61}[a-z0-9])?"
-_PROJECT = r"([a-z0-9.-]{1,100}:)?[a-z][-a-z0-9]{4,28}[a-z0-9]"
+PROJECT = r"([a-z0-9.-]{1,100}:)?[a-z][-a-z0-9]{4,28}[a-z0-9]"
 _DISK_MIB_MIN, _DISK_MIB_MAX = 20 * 1024, 64 * 1024**2
 _LABELS_MAX = 50
 
-_Trimmed = BeforeValidator(lambda value: value.strip() if isinstance(value, str) else value)
+Trimmed = BeforeValidator(lambda value: value.strip() if isinstance(value, str) else value)
 _Name = Annotated[str, Folded, matching(_NAME, "write a name of lower-case letters, digits and hyphens")]
 _Zone = Annotated[
     str,
@@ -23,7 +23,7 @@ _Image = Annotated[
     str,
     Folded,
     matching(
-        f"({_PROJECT}/|projects/{_PROJECT}/global/images/)?(family/)?{_NAME}",
+        f"({PROJECT}/|projects/{PROJECT}/global/images/)?(family/)?{_NAME}",
         "write NAME, family/NAME or PROJECT/NAME, such as rocky-linux-cloud/rocky-linux-9",
     ),
 ]
@@ -39,30 +39,6 @@ def region_of(zone: str) -> str:
 def api_address(endpoint: str | None, service: str) -> str:
     address = (endpoint or "{service}.googleapis.com").replace("{service}", service).rstrip("/")
     return address if "://" in address else f"https://{address}"
-
-
-class GceProvider(Table):
-    """Machines in one Google Cloud project."""
-
-    type: Annotated[Literal["gce"], Folded]
-    """The kind of provider."""
-    project: Annotated[
-        str, Folded, matching(_PROJECT, "write the project's id, as `gcloud projects list` shows it")
-    ]
-    """The project's id."""
-    endpoint: (
-        Annotated[
-            str,
-            _Trimmed,
-            matching(
-                r"(https?://)?([\w.-]|\{service\}){1,253}(:\d{1,5})?/?",
-                "write https://HOST or https://HOST:PORT",
-            ),
-        ]
-        | None
-    ) = None
-    """Replaces the address of Google's APIs; `{service}` in it stands for `compute`, `iam` and so on.
-    A plain `http://` address is for tests: nodes send it their credentials."""
 
 
 class GcePlacement(Table):
@@ -84,7 +60,7 @@ class GcePlacement(Table):
     accelerator: _Name | None = None
     """The GPU to attach, such as `nvidia-tesla-t4`, to machines that have `gpus` and none built in."""
     network: (
-        Annotated[str, Folded, matching(f"({_PROJECT}/)?{_NAME}", "write NAME, or PROJECT/NAME")] | None
+        Annotated[str, Folded, matching(f"({PROJECT}/)?{_NAME}", "write NAME, or PROJECT/NAME")] | None
     ) = None
     """The VPC network: `NAME`, or `PROJECT/NAME` for a Shared VPC. By default one that `up` makes."""
     subnet: _Name | None = None
@@ -100,7 +76,7 @@ class GcePlacement(Table):
     """What `roost image build` starts from. By default Debian."""
     setup: FilePath | None = None
     """A script that `roost image build` runs as root, after HTCondor is installed."""
-    secret: Annotated[str, _Trimmed, matching(r"[\w-]{1,255}", "write the secret's name")] | None = None
+    secret: Annotated[str, Trimmed, matching(r"[\w-]{1,255}", "write the secret's name")] | None = None
     """An existing Secret Manager secret to hold the group's token. By default one that `up` makes."""
     service_account: (
         Annotated[

@@ -8,8 +8,9 @@ from importlib.resources import files
 
 from roost.model.supply import Offering
 from roost.poolfile import Pool
-from roost.poolfile.gce import api_address
-from roost.render import cloud, execute
+from roost.providers.gce import naming
+from roost.providers.gce.tables import api_address
+from roost.render import execute
 from roost.render.bundle import CONDOR, TOKEN, Bundle, bundle
 from roost.render.knob import Knob, config_text
 from roost.render.part import File, Part, Service
@@ -82,22 +83,22 @@ def knobs(pool: Pool, group_name: str, wiring: Wiring) -> Iterator[Knob]:
     yield Knob("TCP_KEEPALIVE_INTERVAL", 60, "The VPC drops idle connections, and a deleted VM closes none.")
     group = pool.groups[group_name]
     heads = (pool.with_role("manager") | pool.with_role("submit")).values()
-    if "manager" in group.roles or (not pool.htcondor.collectors and all(head.gce for head in heads)):
+    if "manager" in group.roles or (not pool.htcondor.collectors and all(map(naming.is_placed, heads))):
         return
     yield Knob(
         "CCB_ADDRESS",
         "$(COLLECTOR_HOST)",
         "Hosts on site cannot connect into the VPC, so the manager asks this machine to call them.",
     )
-    network = cloud.network(cloud.placement(pool, group_name), wiring.pool_id)
-    yield Knob("PRIVATE_NETWORK_NAME", f"{network}.{cloud.provider(pool, group_name).project}")
+    network = naming.network(naming.placement(pool, group_name), wiring.pool_id)
+    yield Knob("PRIVATE_NETWORK_NAME", f"{network}.{naming.provider(pool, group_name).project}")
 
 
 def part(pool: Pool, group_name: str) -> Part:
     """What any VM adds to its group's bundle. A submit host's account can do nothing, and needs no guard."""
     if (
-        cloud.account_role(pool.groups[group_name]) == "submit"
-        and not cloud.placement(pool, group_name).service_account
+        naming.account_role(pool.groups[group_name]) == "submit"
+        and not naming.placement(pool, group_name).service_account
     ):
         return Part()
     return Part(
@@ -139,8 +140,8 @@ def admission_script(public_key: str) -> str:
 
 
 def _worker_bundle(pool: Pool, group_name: str, wiring: Wiring, offered: Iterable[Knob]) -> Bundle:
-    provider = cloud.provider(pool, group_name)
-    secret = f"v1/projects/{provider.project}/secrets/{cloud.secret(pool, group_name, wiring.pool_id)}"
+    provider = naming.provider(pool, group_name)
+    secret = f"v1/projects/{provider.project}/secrets/{naming.secret(pool, group_name, wiring.pool_id)}"
     program = _source(
         "node",
         SECRET_URL=f"{api_address(provider.endpoint, 'secretmanager')}/{secret}/versions/latest:access",
