@@ -13,7 +13,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from roost.cli.context import Context
+from roost.app.context import Context
 from roost.controller.store import Store
 from roost.controller.tick import Controller
 from roost.model.resources import Resources

@@ -25,9 +25,9 @@ import psutil
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from benchmarks.tick import CORES, POOL, Remembering, node_ids, real_ads, submit
-from roost.cli.context import Context
-from roost.cli.control import Control
-from roost.cli.serve import shown
+from roost.app.context import Context
+from roost.app.control import Control
+from roost.app.serve import shown
 from roost.condor.library import classad, htcondor
 from roost.controller import supervisor
 from roost.monitor.history import Sample

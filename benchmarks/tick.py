@@ -19,8 +19,8 @@ import psutil
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
-from roost.cli.context import Context
-from roost.cli.control import Control
+from roost.app.context import Context
+from roost.app.control import Control
 from roost.condor import demand, slots
 from roost.condor.bindings import Bindings
 from roost.condor.library import classad, htcondor

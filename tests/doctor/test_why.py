@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from roost.cli.why import explain
+from roost.app.why import explain
 from roost.controller import supervisor
 from roost.engine import master
 from tests.support.pools import HEAD, roost

@@ -12,6 +12,7 @@ import signal
 import sys
 from pathlib import Path
 
+from roost.app.context import Context
 from roost.cli import report_apel
 from roost.condor.library import classad
 from tests.grid.apel import SITE, ad, records, send
@@ -71,7 +72,7 @@ if __name__ == "__main__":
     # Loaded once here, and not in every child.
     classad.ClassAd()
     (warm := Path(sys.argv[1]) / "pool.toml").write_text(SITE + GATEWAY)
-    report_apel.Context.open(warm)
+    Context.open(warm)
     for point in itertools.count():
         outcome = trial(Path(sys.argv[1]) / "site", point)
         shutil.rmtree(Path(sys.argv[1]) / "site")

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-from roost.cli.context import Context
+from roost.app.context import Context
 from roost.controller import supervisor
 from roost.engine import master
 from roost.grid import local_gateway

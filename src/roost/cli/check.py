@@ -1,45 +1,21 @@
 """`roost check`."""
 
-import contextlib
-import difflib
-import getpass
-import os
-import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from rich.text import Text
 
+from roost.app import check
+from roost.app.context import Context
 from roost.cli import options
-from roost.cli.context import Context
-from roost.cli.findings import Ignore, own_client, own_config, report
+from roost.cli.findings import Ignore, report
+from roost.cli.listener import PRINTER
 from roost.cli.output import err, out, plain, print_error
-from roost.condor import fit
-from roost.condor.adverts import Prospect
-from roost.condor.batch import CondorBatch
-from roost.condor.bindings import Bindings
-from roost.condor.client import Client
-from roost.condor.dry_run import DryRun
-from roost.condor.knobs import NO_CONFIG
-from roost.doctor import source
-from roost.doctor.submit import dag
 from roost.doctor.submit.check import Checker
-from roost.doctor.submit.facts import Site
-from roost.doctor.submit.rewrite import rewrite
-from roost.engine.install import version_key
-from roost.errors import RoostError
-from roost.model.finding import Finding, Rule, Severity
-from roost.render.knob import string
-from roost.state import write_file
+from roost.errors import RoostError, StateUnavailable
+from roost.model.finding import Finding
 from roost.units import counted
-
-NOT_COMPARED = Rule(
-    "pool-not-asked", Severity.NOTE, "The pool did not answer, so jobs were not matched with it."
-)
-_POOL_TIMEOUT_S = 20
 
 
 def command(
@@ -60,7 +36,7 @@ def command(
     A comment `# roost: ignore ID` silences a kind of finding for its file.
     """
     findings: list[Finding] = []
-    with _checker(Context.find(file), findings) as checker:
+    with check.checker(Context.find(file), findings, PRINTER) as checker:
         for path in files:
             if fix:
                 _fix(path, checker, dry_run, as_json)
@@ -68,107 +44,19 @@ def command(
     report(list(dict.fromkeys(findings)), ignore, as_json, f"Checked {counted(len(files), 'file')}")
 
 
-@dataclass
-class _Pool:
-    """The machines to compare with. A pool that fails to answer is not asked again."""
-
-    bindings: Bindings
-    live: bool
-    notes: list[Finding]
-    prospects: list[Prospect] = field(default_factory=list)
-    failed: bool = False
-    stamps: Mapping[str, str] = field(default_factory=dict)
-    """What the pool's own settings would put in each job, while it is down and has none."""
-
-    def match(self, ads: Sequence[Mapping[str, str]]) -> fit.Verdicts | None:
-        if self.failed or not (self.live or self.prospects):
-            return None
-        question = [{**ad, **self.stamps} for ad in ads], self.prospects, self.live, getpass.getuser()
-        try:
-            return self.bindings.call(fit.unsubmitted, *question, timeout=_POOL_TIMEOUT_S)
-        except RoostError as error:
-            self.give_up(error)
-            return None
-
-    def give_up(self, error: RoostError) -> None:
-        self.failed = True
-        message = f"The jobs were not compared with the pool's machines: {error.message.rstrip('.')}."
-        self.notes.append(NOT_COMPARED(message, error.fix or "`roost doctor` looks for the cause."))
-
-
-@contextlib.contextmanager
-def _checker(context: Context | None, notes: list[Finding]) -> Iterator[Checker]:
-    client, live = _client(context)
-    # Bindings that start with no file at all never read one later, such as a group's.
-    with Bindings(
-        replace(client, config=Path(os.devnull)) if client.config == NO_CONFIG else client
-    ) as bindings:
-        pool = _Pool(bindings, live, notes)
-        if live or context:
-            bindings.start()
-        if context:
-            try:
-                _add_offerings(pool, context, client)
-            except RoostError as error:
-                pool.give_up(error)
-        yield Checker(client, _site(client, context), pool.match)
-
-
-def _client(context: Context | None) -> tuple[Client, bool]:
-    """Whose condor_submit reads the files, and whether it has a pool to ask."""
-    if context is None:
-        return own_client(fetch=True), own_config() is not None
-    with contextlib.suppress(RoostError):
-        if context.client.engine:
-            return context.client, True
-        return Client(context.client.config, own_client(fetch=True).engine), True
-    if context.pool.local:
-        with contextlib.suppress(RoostError):
-            return Client(NO_CONFIG, context.engine), False
-    return Client(NO_CONFIG, own_client(fetch=True).engine), False
-
-
-def _add_offerings(pool: _Pool, context: Context, client: Client) -> None:
-    fixed = [group for group in context.pool.with_role("execute").values() if not group.elastic]
-    if not pool.live and (fixed or context.pool.htcondor.collectors):
-        raise RoostError(f"pool {context.pool.name} is not up, or not from here", "Start it with `roost up`.")
-    if not pool.live:
-        pool.stamps = {"filesystemdomain": string(context.pool.domain)}
-    batch = CondorBatch(client, context.pool, context.state)
-    offerings = (offering for provider in context.providers.values() for offering in provider.offerings())
-    pool.prospects = [batch.prospect(offering) for offering in offerings]
-
-
-def _site(client: Client, context: Context | None) -> Site:
-    version = client.engine.version if client.engine else client.run("condor_version").stdout.split()[1]
-    limit = client.run("condor_config_val", "-subsystem", "SCHEDD", "-eval", "MAX_JOBS_PER_SUBMISSION")
-    most_jobs = int(limit.stdout) if re.fullmatch(r"\d+\s*", limit.stdout) else Site(()).most_jobs
-    nobody = context is not None and context.pool.users.run_as == "nobody" and not context.pool.local
-    return Site(version_key(version), most_jobs, runs_as_nobody=nobody)
-
-
 def _fix(path: Path, checker: Checker, dry_run: bool, as_json: bool) -> None:
-    text = source.read(path) if path.is_file() else None
-    if not isinstance(text, source.Source) or dag.is_dag(text):
-        return
     try:
-        result = rewrite(text, DryRun(checker.client, checker.directory_for(text).absolute()))
+        result = check.mend(path, checker, dry_run=dry_run)
+    except StateUnavailable:
+        raise
     except RoostError as error:
         print_error(RoostError(f"{path} was left as it is: {error.message}", error.fix))
         return
     if result is None:
         return
-    before = ("<BOM>" if text.marked else "") + text.text
-    for line in difflib.unified_diff(
-        before.splitlines(), result.text.splitlines(), str(path), str(path), lineterm=""
-    ):
+    for line in result.diff:
         style = {"+": "green", "-": "red", "@": "cyan"}.get(line[0], "")
         (err if as_json else out).print(Text(plain(line), style))
-    if not dry_run:
-        status = path.stat()
-        write_file(path.resolve(), os.fsencode(result.text), status.st_mode & 0o777)
-        with contextlib.suppress(PermissionError):  # Only root may give a file away.
-            os.chown(path, status.st_uid, status.st_gid)
     proof = (
         f": HTCondor makes the same {counted(result.jobs, 'job')} from both versions" if result.jobs else ""
     )

@@ -1,17 +1,20 @@
 """`roost down`."""
 
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Annotated
 
 import typer
 
-from roost.app import strays, this_machine
-from roost.cli import here, options
-from roost.cli.context import GENERATED_FILE, Context, chosen_file, likely_state
-from roost.cli.output import err
-from roost.errors import PoolFileError
-from roost.hosts.records import Roster
-from roost.state import StateDir, projects
+from roost.app import down
+from roost.app.places import PoolChange
+from roost.app.strays import Stray
+from roost.cli import options, proposals
+from roost.cli.listener import PRINTER
+from roost.cli.opening import open_pool
+from roost.cli.output import confirm, err, print_error
+from roost.errors import PoolFileError, RoostError
+
+_AGAIN = "Mend these, and run `roost down` again."
 
 
 def command(
@@ -26,39 +29,50 @@ def command(
     the next `up`.
     """
     try:
-        context = Context.open(file, or_applied=True)
+        context = open_pool(file, or_applied=True)
     except PoolFileError:
-        # With the folder gone, or only its .roost, there are still the processes to go by.
-        chosen = chosen_file(file)
-        files = [chosen] if file else [chosen, chosen.parent / GENERATED_FILE]
-        if not any(_stop_strays(likely_state(each), each, force, dry_run) for each in files):
+        if not _tell_of(down.stop_without_file(file, force=force, dry_run=dry_run), dry_run):
             raise
         return
-    pool, state = context.pool, context.state
-    projects.refuse_to_abandon(pool, state)
-    had_strays = _stop_strays(state, context.file, force, dry_run)
-    if not here.applies(context) or Roster.read(state).hosts:
-        from roost.cli import remote
+    had_strays = _tell_of(
+        down.stop_strays(context.state, context.file, force=force, dry_run=dry_run), dry_run
+    )
+    change, name = down.plan(context, PRINTER, force=force), context.pool.name
+    here = context.pool.all_on_this_machine and not change.needs_consent
+    if here and not (had_strays or change.changes):
+        err.print(f"Pool {name} is already down.")
+        return
+    if not (here or context.state.exists):
+        err.print(f"Pool {name} was not brought up from here, or its state directory is gone.")
+        err.print("Nothing was removed. If it runs, `roost up` recovers the state from its managers.")
+        return
+    if not here:
+        proposals.show(reversed(change.proposals))
+    if dry_run:
+        _end_dry_run(change, here)
+        return
+    confirm("Remove all this?", yes or not change.needs_consent)
+    _raise_for(down.apply(context, change, force=force))
+    on_hosts = any(proposal.nodes for proposal in change.proposals)
+    err.print(f"Pool {name} is down." + " Job queues, history and logs remain on its hosts." * on_hosts)
 
-        remote.down(context, dry_run=dry_run, yes=yes, force=force)
-        if not dry_run:
-            projects.leave(pool, state)
-    elif had_strays or this_machine.is_running(state):
-        if state.exists:
-            here.down(context, force=force, dry_run=dry_run)
-        if not dry_run:
-            err.print(f"Pool {pool.name} is down.")
-    else:
-        err.print(f"Pool {pool.name} is already down.")
 
-
-def _stop_strays(state: StateDir, file: Path, force: bool, dry_run: bool) -> bool:
-    """False if there are none."""
-    found = strays.of(state, file)
-    if found and not force:
-        this_machine.refuse_while_jobs_run(state, found)
-    if not dry_run:
-        strays.stop(found)
-    for stray in found:
+def _tell_of(strays: Sequence[Stray], dry_run: bool) -> bool:
+    for stray in strays:
         err.print(f"{'Would stop' if dry_run else 'Stopped'} the pool that was started in {stray.started_in}")
-    return bool(found)
+    return bool(strays)
+
+
+def _end_dry_run(change: PoolChange, here: bool) -> None:
+    for step in (step for proposal in change.proposals for step in proposal.steps if here):
+        err.print(f"Would {step}")
+    if doubts := [doubt for proposal in change.proposals for doubt in proposal.doubts]:
+        raise RoostError("\n".join(doubts), _AGAIN)
+
+
+def _raise_for(result: down.DownResult) -> None:
+    for error in result.errors if result.failures else result.errors[:-1]:
+        print_error(error)
+    proposals.raise_for(result.failures, _AGAIN)
+    if result.errors:
+        raise result.errors[-1]

@@ -8,8 +8,7 @@ from typing import Annotated
 import typer
 
 from roost.cli import options
-from roost.cli.context import Context
-from roost.cli.env import variables
+from roost.cli.opening import open_pool
 from roost.errors import RoostError
 
 
@@ -23,8 +22,8 @@ def command(
 
     The exit status is the command's.
     """
-    context = Context.open(file, at_manager=True, or_applied=True)
-    environment = {**context.client.environment(), **variables(context)}
+    context = open_pool(file, at_manager=True, or_applied=True)
+    environment = {**context.client.environment(), **context.tool_environment()}
     if not shutil.which(words[0], path=environment.get("PATH")):
         raise RoostError(
             f"{words[0]}: no such command", "HTCondor's tools are called condor_q, condor_submit..."

@@ -1,45 +1,30 @@
-"""Sends a command to the manager on which the pool's controller runs."""
+"""Sends the command that is being run to the pool's manager, or to its gateways."""
 
-import subprocess
 import sys
 from collections.abc import Sequence, Set
-from contextlib import suppress
 from itertools import dropwhile, islice
 from typing import Any
 
 import typer
 
-from roost import poolfile
+from roost.app import remote_roost
+from roost.app.context import Context
 from roost.cli import app
-from roost.cli.context import Context
-from roost.cli.output import err
-from roost.errors import PoolFileError, RoostError
-from roost.hosts import ssh
-from roost.hosts.controller import PROGRAM
-from roost.hosts.records import Roster
-from roost.render.knob import digest
+from roost.cli.listener import PRINTER
 
 
 def forward(context: Context) -> None:
     """Run this very command where the controller is, and exit as it does. Returns if none was deployed."""
-    roster = Roster.read(context.state)
-    managers = [host.target for host in roster.hosts.values() if host.controller]
-    if not managers:
-        return
-    with suppress(PoolFileError):  # Opening the context has told of a file that cannot be read.
-        if roster.pool_file != digest(poolfile.read(context.file)):
-            err.print(
-                f"note: {context.file.name} has changed since the managers got it; `roost up` applies it."
-            )
-    if len(managers) > 1:
-        # Trying each in turn would make every command wait for a dead one to time out.
-        managers = [ssh.first_to_answer(managers)]
-    argv = ["sh", PROGRAM, *without_file_option(sys.argv[1:])]
     terminal = sys.stdin.isatty() and sys.stdout.isatty()
-    status = subprocess.run(ssh.command(managers[0], argv, terminal=terminal)).returncode
-    if status == ssh.SSH_FAILED:
-        raise RoostError(f"cannot reach the controller on {managers[0].name}", "See that ssh gets you there.")
-    raise typer.Exit(status)
+    status = remote_roost.on_a_manager(context, without_file_option(sys.argv[1:]), PRINTER, terminal=terminal)
+    if status is not None:
+        raise typer.Exit(status)
+
+
+def forward_to_gateways(context: Context) -> None:
+    """Run this very command on each gateway host, and exit with 1 if any fails. Returns if there is none."""
+    if statuses := remote_roost.on_each_gateway(context, without_file_option(sys.argv[1:]), PRINTER):
+        raise typer.Exit(1 if any(statuses) else 0)
 
 
 def without_file_option(arguments: Sequence[str]) -> list[str]:

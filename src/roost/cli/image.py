@@ -1,13 +1,14 @@
+"""`roost image build`."""
+
 from typing import Annotated
 
 import typer
 
+from roost.app import providers
+from roost.app.context import Context
 from roost.cli import output
-from roost.cli.context import Context
+from roost.cli.listener import PRINTER
 from roost.cli.options import DryRun, File, Yes
-from roost.errors import UsageError
-from roost.poolfile.fields import nearest
-from roost.state import projects
 
 
 def command(
@@ -22,15 +23,7 @@ def command(
     on is deleted whether or not the build succeeds.
     """
     context = Context.open(file)
-    name = group.strip().lower()
-    provided = [name for name, group in context.pool.groups.items() if group.provider]
-    provider = context.pool.provider_of(name) if name in provided else None
-    build = provider and context.drivers[provider.type].image_builder(name, _say)
-    if not build:
-        fix = (
-            nearest(name, provided) if provided and not provider else "only a cloud's machines boot from one"
-        )
-        raise UsageError(f"the pool has no group {name} that boots from an image", fix[0].upper() + fix[1:])
+    build = providers.image_builder(context, group, PRINTER)
     if findings := build.check():
         output.print_findings(findings, console=output.err)
         raise typer.Exit(1)
@@ -39,11 +32,5 @@ def command(
     if dry_run:
         return
     output.confirm("Build the image?", yes)
-    context.state.create()
-    projects.enter(context.pool, context.state)
-    for name in build.run():
+    for name in providers.build_image(context, build):
         output.out.print(name)
-
-
-def _say(line: str) -> None:
-    output.err.print(output.plain(line))

@@ -1,22 +1,17 @@
 """roost join"""
 
 import io
-import os
-import subprocess
 import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from roost.cli import options, remote
-from roost.cli.context import Context
+from roost.app import join
+from roost.app.context import Context
+from roost.cli import options
 from roost.cli.output import confirm
 from roost.errors import UsageError
-from roost.hosts import credentials
-from roost.hosts.kit import Kit
-from roost.render import script
-from roost.render.bundle import TOKEN
 
 _LARGEST_TOKEN = 65_536
 
@@ -38,12 +33,8 @@ def command(
     It needs root, the pool file and a token, and no state directory. To leave, run `roost-host remove`.
     """
     context = Context.open(file)
-    group = remote.group_named(context, group)
-    token, wiring = credentials.read_join_token(_read(token_file, group), context.pool, group)
-    if os.geteuid() != 0:
-        raise UsageError("joining installs packages and services, which takes root", "Run it with sudo.")
-    bundle = Kit(context.pool, context.file, context.state, wiring).bundle(group)
-    text = script.script_with_secrets(bundle, {TOKEN.name: f"{token}\n".encode()})
+    group = context.group_named(group)
+    text = join.script(context, group, _read(token_file, group))
     flags = [*(["--name", name] if name else []), *["--replace"] * replace]
     # A token that was piped in leaves no terminal to ask on, and is consent enough.
     if dry_run or not (yes or token_file is None or str(token_file) == "-"):
@@ -65,5 +56,5 @@ def _read(token_file: Path | None, group: str) -> str:
 
 
 def _run(text: str, *arguments: str) -> None:
-    if subprocess.run(["sh", "-s", "--", *arguments], input=text.encode()).returncode:
+    if not join.run(text, *arguments):
         raise typer.Exit(1)

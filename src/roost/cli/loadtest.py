@@ -2,31 +2,21 @@
 
 import contextlib
 import secrets
-import tempfile
 from collections.abc import Callable, Iterator
 from datetime import timedelta
-from pathlib import Path
 from typing import Annotated, Any
 
-import psutil
 import typer
 
-from roost.cli import here, options
-from roost.cli.context import Context
+from roost.app import loadtest
+from roost.app.context import Context
+from roost.cli import options
+from roost.cli.listener import PRINTER
 from roost.cli.output import confirm, emit_json, err, out, print_table, table
-from roost.condor.client import Client
-from roost.engine import master
 from roost.errors import UsageError
-from roost.loadtest import daemon_memory, sleepers, timed_run
-from roost.render import sizing
-from roost.this_machine.node import all_nodes
+from roost.loadtest import timed_run
 from roost.units import counted, format_span, parse_span
 
-_THROW_AWAY = """schema = 1
-name = "loadtest"
-providers.here.type = "local"
-groups.head = { roles = ["manager", "submit"], provider = "here" }
-"""
 _MILESTONES = {
     "accepted": "Jobs accepted",
     "matched": "First match",
@@ -68,17 +58,8 @@ def command(
         return
     local = bool(sleeper_slots or (context and context.pool.local))
     confirm(f"Go ahead and {action}? Elastic groups will grow for them.", yes or local)
-    with contextlib.ExitStack() as stack:
-        if sleeper_slots:
-            context = context or stack.enter_context(_throw_away_pool())
-            _ = context.client  # Says so if the pool is down.
-            arguments = context.pool, context.state, context.engine, sleeper_slots, load.mark
-            stack.enter_context(sleepers.running(*arguments))
-        # On a submit host, the way in is the host's own configuration.
-        client = context.client if context and (local or context.pool.htcondor.collectors) else Client()
-        with daemon_memory.Peaks(_daemons(context if local else None)) as peaks, _progress(jobs) as show:
-            timeline = timed_run.run(client, load, show)
-    report = _report(load, timeline, peaks)
+    with _progress(jobs) as show:
+        report = loadtest.run(context, load, sleeper_slots, show, PRINTER)
     emit_json(report) if as_json else _print(report)
 
 
@@ -90,59 +71,11 @@ def _span(option: str, text: str) -> timedelta:
 
 
 @contextlib.contextmanager
-def _throw_away_pool() -> Iterator[Context]:
-    with tempfile.TemporaryDirectory(prefix="roost-loadtest-") as directory:
-        file = Path(directory, "pool.toml")
-        file.write_text(_THROW_AWAY)
-        context = Context.open(file)
-        here.up(context, controller=False, allow_undersized=True)
-        try:
-            yield context
-        finally:
-            here.down(context, force=True)
-
-
-def _daemons(local: Context | None) -> Callable[[], list[psutil.Process]]:
-    if local is None:
-        return lambda: list(psutil.process_iter())
-    return lambda: master.processes([*all_nodes(local.state), *sleepers.nodes(local.state)])
-
-
-@contextlib.contextmanager
 def _progress(jobs: int) -> Iterator[Callable[[timed_run.Timeline], None]]:
     with err.status("Submitting") as status:
         yield lambda timeline: status.update(
             f"{len(timeline.running):,} running, {len(timeline.finished):,} of {jobs:,} done"
         )
-
-
-def _report(load: timed_run.Load, timeline: timed_run.Timeline, peaks: daemon_memory.Peaks) -> dict[str, Any]:
-    nodes = peaks.counts["startd"] or sizing.plan(timeline.peak_running).nodes
-    predicted = sizing.daemon_memory_mib(timeline.peak_running, load.jobs, nodes)
-    modelled = predicted.keys() & peaks.mib.keys()
-    return {
-        "jobs": load.jobs,
-        "peak_running": timeline.peak_running,
-        "seconds": {name: _rounded(getattr(timeline, f"{name}_s")) for name in _MILESTONES},
-        "starts_per_second": _rounded(timeline.starts_per_second),
-        "daemons": [
-            {
-                "name": name,
-                "processes": peaks.counts[name],
-                "peak_mib": _rounded(mib),
-                "predicted_mib": _rounded(predicted.get(name)),
-            }
-            for name, mib in sorted(peaks.mib.items(), key=lambda item: (item[0] not in modelled, -item[1]))
-        ],
-        "control_plane": {
-            "peak_mib": _rounded(sum(peaks.mib[name] for name in modelled)),
-            "predicted_mib": _rounded(sum(predicted[name] for name in modelled)),
-        },
-    }
-
-
-def _rounded(value: float | None) -> float | None:
-    return None if value is None else round(value, 1)
 
 
 def _print(report: dict[str, Any]) -> None:

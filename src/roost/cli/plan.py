@@ -2,12 +2,11 @@
 
 from rich.text import Text
 
-from roost.cli.context import Context
+from roost.app import status
+from roost.cli.opening import open_pool
 from roost.cli.options import File, Json
 from roost.cli.output import emit_json, out, plain
-from roost.controller.store import Store
-from roost.controller.tick import Controller
-from roost.errors import BatchUnavailable, ProviderUnavailable
+from roost.errors import ProviderUnavailable
 from roost.model.plan import Plan
 from roost.model.pool_view import Unavailable
 from roost.units import counted
@@ -17,12 +16,8 @@ _MOST_LINES = 20
 
 def command(file: File = None, as_json: Json = False) -> None:
     """Show what the controller would do now, and which jobs it cannot serve. Nothing is changed."""
-    context = Context.open(file, at_manager=True)
-    store = Store(context.state.database, readonly=True)
-    with context.batch() as batch:
-        tick = Controller(context.pool, batch, context.providers, store).preview()
-    if isinstance(tick.snapshot.view, Unavailable):
-        raise BatchUnavailable(tick.snapshot.view.reason, "Run `roost doctor`.")
+    context = open_pool(file, at_manager=True)
+    tick = status.next_tick(context)
     if as_json:
         seconds = {"observe": round(tick.seconds.observe, 4), "decide": round(tick.seconds.decide, 4)}
         emit_json({**tick.plan.as_json(), "seconds": seconds})

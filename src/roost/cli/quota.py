@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from roost.app import providers
+from roost.app.context import Context
 from roost.cli import options
-from roost.cli.context import Context
 from roost.cli.output import emit_json, err, out, print_table, table
-from roost.errors import UsageError
 
 Row = dict[str, Any]
 
@@ -17,13 +17,7 @@ def command(file: options.File = None, as_json: options.Json = False) -> None:
     for on each of its machine types. It changes nothing.
     """
     context = Context.open(file)
-    drivers = ((name, context.drivers[table.type]) for name, table in context.pool.providers.items())
-    reports = [report for name, driver in drivers if (report := driver.quota_report(name))]
-    if not reports:
-        raise UsageError(
-            f"no group of pool {context.pool.name} is in a cloud, so no quota applies",
-            "`roost plan` shows what limits it.",
-        )
+    reports = providers.quotas(context)
     quotas = [row for report in reports for row in report.quotas]
     groups = [row for report in reports for row in report.groups]
     if as_json:

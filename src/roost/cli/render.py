@@ -1,28 +1,25 @@
 """roost render"""
 
 import sys
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from roost.cli import options, remote
-from roost.cli.context import Context
+from roost.app import render
+from roost.app.context import Context
+from roost.app.render import BundleFormat
+from roost.cli import options
+from roost.cli.listener import PRINTER
 from roost.cli.output import err
 from roost.errors import UsageError
-from roost.render import salt, script
-
-
-class Format(StrEnum):
-    FILES = "files"
-    SCRIPT = "script"
-    SALT = "salt"
 
 
 def command(
     group: Annotated[str | None, typer.Argument(help="By default, every group.")] = None,
-    format: Annotated[Format, typer.Option(case_sensitive=False, help="What to write.")] = Format.FILES,
+    format: Annotated[
+        BundleFormat, typer.Option(case_sensitive=False, help="What to write.")
+    ] = BundleFormat.FILES,
     out: Annotated[
         Path | None,
         typer.Option(
@@ -38,33 +35,14 @@ def command(
     a state tree with its pillar and top files. The secrets stay in the state directory.
     """
     context = Context.open(file)
-    names = [remote.group_named(context, group)] if group else list(context.pool.groups)
+    names = [context.group_named(group)] if group else list(context.pool.groups)
     if not names:
         raise UsageError(f"{context.file} has no groups to render")
-    if out is None and (format != Format.SCRIPT or len(names) > 1):
+    if out is None and (format != BundleFormat.SCRIPT or len(names) > 1):
         raise UsageError("there is more than one file to write", "Name a directory with --out.")
-    kit = remote.kit_with_key(context, controller=controller)
-    bundles = [kit.bundle(name) for name in names]
-    secrets = {name: kit.export_secrets(name) for name in names}
+    rendered = render.bundles(context, names, format, PRINTER, controller=controller)
     if out is None:
-        sys.stdout.write(script.script(bundles[0]))
+        sys.stdout.write(next(iter(rendered.files.values())).decode())
         return
-    if format == Format.SALT:
-        files = salt.tree(bundles, secrets)
-    elif format == Format.SCRIPT:
-        files = {f"{bundle.group}.sh": script.script(bundle).encode() for bundle in bundles}
-    else:
-        files = {f"{b.group}/{path}": data for b in bundles for path, data in script.tree(b).items()}
-    for name, data in files.items():
-        _write(out / name, data)
-    err.print(f"Wrote {', '.join(names)} to {out}. Each group's secrets are in {secrets[names[0]].parent}.")
-
-
-def _write(path: Path, data: bytes) -> None:
-    if path.name == "top.sls" and path.exists() and not path.read_bytes().startswith(salt.NOTICE.encode()):
-        err.print(f"{path} is your own, and is kept. Add to it the entries of top.sls.roost beside it.")
-        path = path.with_name("top.sls.roost")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(data)
-    if data.startswith(b"#!"):
-        path.chmod(0o755)
+    render.write(rendered, out, PRINTER)
+    err.print(f"Wrote {', '.join(names)} to {out}. Each group's secrets are in {rendered.secrets}.")

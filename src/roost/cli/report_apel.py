@@ -1,23 +1,21 @@
 """`roost report apel`"""
 
 import re
-import subprocess
 import sys
-import time
 from pathlib import Path
 from typing import Annotated, get_args
 
 import typer
 
-from roost.cli.context import Context
+from roost.app import grid_reports
+from roost.app.context import Context
+from roost.cli.listener import PRINTER
 from roost.cli.options import DryRun, File, Json
 from roost.cli.output import emit_json, err, plain
-from roost.errors import PoolFileError, RoostError, UsageError
-from roost.grid.accounting import ledger, outbox
-from roost.grid.accounting.apel import Places, Report
+from roost.errors import UsageError
+from roost.grid.accounting.apel import Report
 from roost.grid.accounting.intake import Intake
 from roost.grid.accounting.ledger import Month
-from roost.grid.accounting.record import Reader
 from roost.poolfile.fields import nearest
 from roost.poolfile.grid import Kind
 from roost.units import counted
@@ -58,59 +56,21 @@ def command(
     does not count as reporting.
     """
     context = Context.open(file)
-    grid = context.pool.grid
-    if grid is None or grid.benchmarks is None:
-        fix = 'Add [grid] with site = "NAME" and benchmarks = { hepscore23_per_cpu = 12.0 }.'
-        raise PoolFileError(f"{context.file}: grid{'.benchmarks' if grid else ''}: is missing", fix)
+    grid = grid_reports.accounted_grid(context)
     if as_json and out == _STDOUT:
         raise UsageError("--json and --out - both want stdout", "Drop one of them.")
     kinds = list(dict.fromkeys(map(_kind, kind or grid.apel.kinds)))
-    wanted, places = _month(month), Places.of(context.pool, grid, context.state)
-    if not history:
-        _forward(context)
-    _check_sources(places, history or [])
-    if not dry_run:
-        context.state.create()
-    with ledger.opened(places.ledger, dry_run=dry_run) as book:
-        reader = Reader(grid, grid.benchmarks.scores, time.time(), routed_only=not history)
-        intake = Intake(book, reader, places.set_aside, lambda text: err.print(f"warning: {plain(text)}"))
-        for path in history or ():
-            intake.from_history(path)
-        if not history and places.finished.is_dir() and context.pool.with_role("gateway"):
-            intake.from_schedd(places.finished)
-        reports = [
-            Report(
-                book,
-                grid.site,
-                each,
-                (out if out and out != _STDOUT else places.destination(each)).resolve(),
-                wanted,
-            )
-            for each in kinds
-        ]
-        _write(book, reports, to_stdout=out == _STDOUT)
+    wanted = _month(month)
+    # Each gateway host has a ledger of its own.
+    if not history and not context.pool.local and context.pool.with_role("gateway"):
+        from roost.cli.forwarding import forward_to_gateways
+
+        forward_to_gateways(context)
+    to = sys.stdout if out == _STDOUT else out
+    intake, reports = grid_reports.apel(context, kinds, wanted, history or (), to, PRINTER, dry_run=dry_run)
     _tell(
         intake, reports, as_json, "stdout" if out == _STDOUT else "nowhere (a dry run)" if dry_run else None
     )
-
-
-def _forward(context: Context) -> None:
-    """Each gateway host has a ledger of its own. Returns if none was deployed from here."""
-    if context.pool.local or not context.pool.with_role("gateway"):
-        return
-    from roost.cli.forwarding import without_file_option
-    from roost.hosts import ssh
-    from roost.hosts.controller import PROGRAM
-    from roost.hosts.records import Roster
-
-    targets = [host.target for host in Roster.read(context.state).hosts.values()]
-    statuses = []
-    for target in (target for target in targets if target.group in context.pool.with_role("gateway")):
-        err.print(f"{target.name}:")
-        command = ssh.command(target, ["sh", PROGRAM, *without_file_option(sys.argv[1:])])
-        statuses.append(subprocess.run(command, stdin=subprocess.DEVNULL).returncode)
-    if statuses:
-        raise typer.Exit(1 if any(statuses) else 0)
 
 
 def _kind(word: str) -> str:
@@ -126,26 +86,6 @@ def _month(text: str | None) -> Month | None:
     if not (found := re.fullmatch(r"(\d{4})-(0?[1-9]|1[0-2])", text.strip(), re.ASCII)):
         raise UsageError(f"--month {text}: not a month", "Write it as YYYY-MM, such as 2026-03.")
     return Month(int(found[1]), int(found[2]))
-
-
-def _check_sources(places: Places, history: list[Path]) -> None:
-    for path in history:
-        if not path.exists() or path.is_dir():
-            raise UsageError(f"--history {path}: no such file")
-    if not (history or places.finished.is_dir() or places.ledger.exists()):
-        fix = "Run this on a gateway host, after `roost up`; or give saved history with --history FILE."
-        raise RoostError(f"there is no ledger here, and no finished jobs in {places.finished}", fix)
-
-
-def _write(book: ledger.Ledger, reports: list[Report], *, to_stdout: bool) -> None:
-    if to_stdout or book.dry_run:
-        for report in reports:
-            for text in report.texts():
-                sys.stdout.write(text if to_stdout else "")
-        return
-    outbox.finish(book)
-    for report in reports:
-        report.deliver()
 
 
 def _tell(intake: Intake, reports: list[Report], as_json: bool, instead: str | None) -> None:

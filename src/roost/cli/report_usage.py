@@ -1,7 +1,6 @@
 """`roost report usage`."""
 
 import csv
-import functools
 import re
 import sys
 import time
@@ -11,12 +10,12 @@ from typing import Annotated, Any
 
 import typer
 
-from roost.cli.context import Context
+from roost.app import usage
+from roost.cli.opening import open_pool
 from roost.cli.options import File, Json
 from roost.cli.output import emit_json, err, plain, print_table, table
 from roost.errors import UsageError
-from roost.monitor.journal import Journal
-from roost.monitor.usage import Amounts, Key, day_of
+from roost.monitor.usage import Key, day_of
 from roost.units import format_span, parse_span
 
 _HEADINGS = {
@@ -56,9 +55,7 @@ def command(
     first, last = _day("--since", since), _day("--until", until)
     if first and last and first > last:
         raise UsageError(f"--since {first} is after --until {last}", "Swap them.")
-    found = Journal(Context.open(file, at_manager=True).state).usage(keys, first or "", last or "9")
-    rows = [{name: getattr(key, name) or None for name in keys} | _figures(amounts) for key, amounts in found]
-    total = _figures(functools.reduce(Amounts.plus, (amounts for _, amounts in found), Amounts()))
+    rows, total = usage.report(open_pool(file, at_manager=True), keys, first, last)
     if as_json:
         emit_json({"since": first, "until": last, "rows": rows, "total": total})
     elif as_csv:
@@ -93,13 +90,6 @@ def _day(option: str, text: str | None) -> str | None:
             raise UsageError(
                 f"{option} {text}: is not a day", "Write 2026-03-01, or a span ago such as 7d."
             ) from None
-
-
-def _figures(amounts: Amounts) -> dict[str, Any]:
-    figures: dict[str, Any] = {name: round(value, 6) for name, value in amounts._asdict().items()}
-    figures["jobs"] = round(amounts.jobs)
-    figures["wait_mean_s"] = round(amounts.wait_s / amounts.jobs, 1) if amounts.jobs else None
-    return {name: figures[name] for name in _HEADINGS}
 
 
 def _as_cell(value: object) -> object:

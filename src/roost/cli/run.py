@@ -1,35 +1,24 @@
 """`roost run`."""
 
 import contextlib
-import fcntl
-import re
-import signal
-import subprocess
-import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from datetime import timedelta
 from pathlib import Path
 from typing import Annotated
 
 import typer
+from rich.console import Group
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.text import Text
 
-from roost.app import this_machine
-from roost.cli import here, options
-from roost.cli.context import GENERATED_FILE, Context
-from roost.cli.env import variables
-from roost.cli.init import example_text
-from roost.cli.output import err, plain, print_findings
-from roost.cli.watch import Outcome, Watch
-from roost.condor import progress
-from roost.controller import supervisor
-from roost.doctor.submit import dag
-from roost.errors import RoostError, UsageError
-from roost.render.knob import has_macro, string, text
-from roost.state import write_file
-from roost.this_machine import local_pool
-from roost.this_machine.local_tools import bin_dir
-from roost.units import counted
-
-_MOST_JOBS_NAMED = 10
+from roost.app import run
+from roost.app.context import Context
+from roost.app.watch import Headway
+from roost.cli import options
+from roost.cli.listener import PRINTER
+from roost.cli.output import err
+from roost.units import format_span
 
 
 def command(
@@ -42,138 +31,34 @@ def command(
     size of this machine. As with condor_submit, paths in the file are relative to the current directory.
     A DAG whose submit files are beside it, and not here, runs in its own folder. Ctrl-C removes the jobs.
     """
-    if not submit_file.is_file():
-        raise RoostError(f"{submit_file}: no such submit file", "Check the path.")
-    context = Context.find(file) or _generated_pool()
-    if not context.pool.local:
-        raise UsageError(
-            f"pool {context.pool.name} is not on this machine",
-            "Use condor_submit on one of its submit hosts, or run this in a directory with no pool file.",
-        )
-    this_machine.refuse_to_start(context.pool, context.state, context.file)
-    if submit_file.suffix.lower() == ".dag" and has_macro(path := submit_file.absolute()):
-        raise UsageError(f"DAGMan would expand the $(...) in {path}", "Use a folder with no $ in its name.")
-    with (
-        _pool_running(context),
-        tempfile.TemporaryDirectory(dir=context.state.root, prefix="run-") as scratch,
-    ):
-        log, keep = Path(scratch) / "events", False
-        try:
-            cluster, logs = _submit(context, submit_file.absolute(), log)
-            supervisor.wake(context.state.root)
-            with context.batch() as batch:
-                outcome = Watch(context, batch, cluster, logs).follow()
-                stuck = batch.bindings.call(progress.unfinished, cluster, _MOST_JOBS_NAMED)
-            # Jobs that are held on a pool that stays up are worth keeping: they can be released.
-            keep = not here.is_borrowed(context)
-            _report(context, outcome, stuck, cluster if keep else None)
-        finally:
-            if not keep:
-                # By our log, since Ctrl-C may come before the cluster's id does. DAGMan takes its jobs along.
-                ours = f"regexp({string(Path(scratch).name)}, DAGManNodesLog)"
-                with _undisturbed(), contextlib.suppress(RoostError):
-                    context.client.run("condor_rm", "-constraint", ours)
+    with _display() as show:
+        outcome = run.to_the_end(submit_file, Context.find(file), show, PRINTER)
     if outcome.failures or outcome.left:
         raise typer.Exit(1)
 
 
-def _generated_pool() -> Context:
-    write_file(GENERATED_FILE, example_text("local"))
-    write_file(GENERATED_FILE.with_name(".gitignore"), "*\n")
-    return Context.open(GENERATED_FILE)
-
-
 @contextlib.contextmanager
-def _pool_running(context: Context) -> Iterator[None]:
-    """Several runs can share a pool; the last to end stops what the first started."""
-    state = context.state
-    state.create()
-    with (state.root / "runs.lock").open("w") as runs:
-        fcntl.flock(runs, fcntl.LOCK_SH)
-        was_up, had_controller = local_pool.is_up(state), supervisor.running(state.root)
-        try:
-            if not was_up:
-                here.mark_borrowed(context)
-            if not (was_up and had_controller) or here.is_borrowed(context):
-                here.up(context, controller=True, allow_undersized=True)
-            yield
-        finally:
-            with _undisturbed(), contextlib.suppress(BlockingIOError):
-                fcntl.flock(runs, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                if here.is_borrowed(context):
-                    _give_back(context)
-                elif not had_controller and was_up:
-                    supervisor.stop(state.root)
+def _display() -> Iterator[Callable[[Headway], None]]:
+    """A bar on a terminal; elsewhere, a line whenever a count changes."""
+    live, shown = Live(console=err, transient=True, auto_refresh=False), ""
 
+    def show(headway: Headway) -> None:
+        nonlocal shown
+        queued, done, nodes, seconds = headway
+        line = f"waiting {queued.waiting:,}  running {queued.running:,}  done {done:,}"
+        line += f"  held {queued.held:,}" * bool(queued.held) + f"  nodes {nodes}"
+        elapsed = f"{format_span(timedelta(seconds=seconds)):>7}"
+        if err.is_terminal:
+            live.start()
+            total = done + queued.waiting + queued.running + queued.held
+            live.update(
+                Group(ProgressBar(total or 1, done, width=50), Text(f"{line}  {elapsed}")), refresh=True
+            )
+        elif line != shown:
+            err.print(f"{elapsed}  {line}")
+        shown = line
 
-def _give_back(context: Context) -> None:
-    others = None
-    with contextlib.suppress(RoostError), context.batch() as batch:
-        others = batch.bindings.call(progress.settle)
-    if others:
-        err.print(f"The pool stays up for {counted(others, 'other job')}; `roost down` stops it.")
-    elif this_machine.is_running(context.state):
-        # With no word from the schedd, a job that runs may be someone else's.
-        here.down(context, force=others is not None)
-        err.print("Stopped the pool.")
-    here.keep_up(context)
-
-
-@contextlib.contextmanager
-def _undisturbed() -> Iterator[None]:
-    """An impatient second Ctrl-C must not leave daemons behind."""
-    numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-    before = [signal.signal(number, signal.SIG_IGN) for number in numbers]
     try:
-        yield
+        yield show
     finally:
-        for number, handler in zip(numbers, before, strict=True):
-            signal.signal(number, handler)
-
-
-def _submit(context: Context, path: Path, log: Path) -> tuple[int, list[Path]]:
-    """The cluster, and logs with its events. Ours leaves the user's own `log` alone."""
-    logs, tool, arguments = [log], "condor_submit", ["-append", f"dagman_log = {text(log)}", str(path)]
-    if path.suffix.lower() == ".dag":
-        # As with a submit file, running it again starts afresh.
-        logs, tool, arguments = [Path(f"{path}.nodes.log"), log], "condor_submit_dag", ["-force", *arguments]
-        logs[0].unlink(missing_ok=True)
-        if dag.belongs_in_its_folder(path):
-            arguments.insert(0, "-usedagdir")
-    done = subprocess.run(
-        [bin_dir(context.state) / tool, *arguments],
-        env={**context.client.environment(), **variables(context)},
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        errors="replace",
-    )
-    found = re.search(r"(\d+) job\(s\) submitted to cluster (\d+)", done.stdout)
-    # Its warnings are worth passing on; its advice to run another tool is not.
-    said = "\n".join(
-        line for line in done.stderr.splitlines() if line.strip() and "condor_watch_q" not in line
-    )
-    if done.returncode or not found:
-        raise RoostError(
-            f"{path.name} was not submitted:\n{said or done.stdout}", f"Try `roost check {path.name}`."
-        )
-    if said:
-        err.print(plain(said))
-    err.print(f"Submitted {path.name} as cluster {found[2]}")
-    return int(found[2]), logs
-
-
-def _report(context: Context, outcome: Outcome, stuck: list[tuple[str, str]], kept: int | None) -> None:
-    for job, fault in list(outcome.failures.items())[:_MOST_JOBS_NAMED]:
-        err.print(f"Job {job} {plain(fault)}.")
-    for job, reason in stuck:
-        err.print(
-            f"Job {job} is held: {plain(reason)}" if reason else f"Job {job} cannot run: {plain(outcome.why)}"
-        )
-    if stuck:
-        from roost.cli.why import explain
-
-        with contextlib.suppress(RoostError):
-            print_findings(explain(context, [job for job, _ in stuck]), console=err)
-    err.print(outcome.summary())
-    if stuck and kept:
-        err.print(f"They are still in the queue; `roost exec -- condor_rm {kept}` removes them.")
+        live.stop()

@@ -1,20 +1,13 @@
 """`roost serve`."""
 
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
 from typing import Annotated
 
 import typer
 
-from roost.cli.control import Control
+from roost.app import serve
 from roost.cli.options import File
-from roost.controller.tick import Tick
 from roost.errors import UsageError
-from roost.monitor.journal import Journal
-from roost.monitor.reader import Reader
-from roost.monitor.recorder import Recorder, Seen
 from roost.poolfile.web import Endpoint
-from roost.web.site import Site
 
 
 def command(
@@ -33,26 +26,4 @@ def command(
         endpoint = None if listen is None else Endpoint.parse(listen)
     except ValueError as error:
         raise UsageError(f"--listen: {error}") from None
-    with Control(file) as control, shown(control, endpoint) as show:
-        for tick in control.ticks():
-            show(tick)
-
-
-@contextmanager
-def shown(control: Control, listen: Endpoint | None) -> Iterator[Callable[[Tick], None]]:
-    """Serves the page, and gives the function that puts a tick on it without waiting."""
-    context = control.context
-    with (
-        closing(Recorder(Journal(context.state))) as recorder,
-        closing(Site(context.pool, context.state, recorder.latest, listen)) as site,
-        closing(Reader(context.client, context.pool, recorder)) as reader,
-    ):
-
-        def show(tick: Tick) -> None:
-            pool = control.context.pool
-            site.follow(pool)
-            troubles = [("pool file", control.trouble)] if control.trouble else []
-            recorder.take_tick(Seen(pool, tick, site.url, troubles))
-            reader.follow(pool)
-
-        yield show
+    serve.until_stopped(file, endpoint)

@@ -1,6 +1,6 @@
 """`roost simulate`."""
 
-from dataclasses import fields, replace
+from dataclasses import fields
 from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,19 +8,15 @@ from typing import Annotated, Any
 import typer
 from rich.progress import Progress
 
-from roost import engine
-from roost.cli.context import Context
+from roost.app.context import Context
+from roost.app.simulate import caveats, offerings_of, read_jobs
+from roost.cli.listener import PRINTER
 from roost.cli.options import File, Json
 from roost.cli.output import emit_json, err, out, plain, print_table, table
-from roost.condor.bindings import Bindings
-from roost.condor.client import Client
-from roost.condor.dry_run import DryRun
-from roost.condor.knobs import NO_CONFIG
-from roost.errors import ProviderError, RoostError, UsageError
-from roost.model.supply import Offering
-from roost.simulator import job_ads, setting, submit_file, trace
-from roost.simulator.run import Conditions, Outcome, periods, simulate, spot_groups
-from roost.units import counted, format_span, parse_span
+from roost.errors import RoostError, UsageError
+from roost.simulator import setting, trace
+from roost.simulator.run import Conditions, Outcome, periods, simulate
+from roost.units import format_span, parse_span
 
 _BAR = 30
 
@@ -57,11 +53,13 @@ def command(
         raise UsageError(f"--html would overwrite {html}", "Name another file.")
     if boot_s >= pool.scaling.join_timeout.total_seconds():
         raise UsageError("no node would join: --boot is not below scaling.join_timeout", "Raise that key.")
-    offerings = _offerings(context)
-    read = _read(log, context, offerings, runtime, not ignore_requirements)
+    offerings = offerings_of(context)
+    run_s = None if runtime is None else _seconds("--runtime", runtime)
+    read = read_jobs(log, context, offerings, run_s, PRINTER, match=not ignore_requirements)
     if not read.jobs:
         raise RoostError(f"{log}: holds no job that ran on a node")
-    _notes(context, read, loss)
+    for caveat in caveats(context, read, loss):
+        PRINTER.say(caveat)
     conditions = Conditions(setting.habits(pool), boot_s, loss, seed)
     with Progress(console=err, transient=True, disable=not err.is_terminal) as progress:
         task = progress.add_task("Simulating", total=len(read.jobs))
@@ -91,56 +89,6 @@ def _share(text: str) -> float:
     if not 0 <= share < 1:
         raise UsageError(f"--spot-loss: {text!r} is not a share below 1", "Write, say, 0.05 or 5%.")
     return share
-
-
-def _offerings(context: Context) -> list[Offering]:
-    groups = context.pool.elastic_groups
-    if not groups:
-        raise UsageError(f"{context.file}: has no elastic group, so there is nothing to simulate")
-    offerings = setting.declared_offerings(context.pool)
-    unknown = {name: group.provider for name, group in groups.items() if not setting.is_declared(group)}
-    try:
-        for provider in sorted(set(filter(None, unknown.values()))):
-            sold = context.providers[provider].offerings()
-            offerings += [replace(each, provider=setting.PROVIDER) for each in sold if each.group in unknown]
-    except ProviderError as error:
-        fix = "Give each machine its `cpus` and `memory` in the pool file; then no provider is asked."
-        raise RoostError(f"cannot look up the machines' sizes: {error}", fix) from None
-    return offerings
-
-
-def _read(
-    log: Path, context: Context, offerings: list[Offering], runtime: str | None, match: bool
-) -> trace.Trace:
-    trace.refuse_oversized(log)
-    form = trace.detect(log)
-    if runtime is not None and form is not trace.Format.SUBMIT:
-        raise UsageError("--runtime is for a submit file; a log has its own run times", "Leave it out.")
-    if form is trace.Format.SWF:
-        return trace.read_swf(log)
-    prospects = setting.prospects(context.pool, offerings)
-    # Bindings that start with NO_CONFIG never read a file afterwards, and each group's is read.
-    with Bindings(Client(Path("/dev/null"))) as bindings:
-        if form is not trace.Format.SUBMIT:
-            return bindings.call(job_ads.read_history, log, form, prospects, match, timeout=3600)
-        if runtime is None:
-            err.print("Taking each job to run for an hour; --runtime changes that.")
-        run_s = _seconds("--runtime", runtime or "1h")
-        if not 0 < run_s <= trace.LONGEST_S:
-            raise UsageError("--runtime must be more than nothing, and at most ten years")
-        runner = DryRun(Client(NO_CONFIG, engine.find(context.pool.htcondor.series)), Path.cwd())
-        return submit_file.read(log, runner, bindings, prospects, run_s, match)
-
-
-def _notes(context: Context, read: trace.Trace, loss: float) -> None:
-    if fixed := [name for name, group in context.pool.with_role("execute").items() if not group.elastic]:
-        err.print(f"Only elastic groups are simulated; left out: {', '.join(fixed)}.")
-    if loss and not spot_groups(context.pool):
-        err.print('No group has purchase = "spot", so no machine is lost.')
-    if read.skipped:
-        err.print(f"Skipped {counted(read.skipped, 'row')} with no run time on a node.")
-    for why, jobs in sorted(read.mismatches.items(), key=lambda pair: -pair[1])[:5]:
-        err.print(plain(f"{counted(jobs, 'job')} cannot run: {why}."))
 
 
 def _json(outcome: Outcome, read: trace.Trace) -> dict[str, Any]:

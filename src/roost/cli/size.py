@@ -60,7 +60,7 @@ def command(
 
 
 def _from_file(file: File) -> int:
-    from roost.cli.context import Context
+    from roost.app.context import Context
 
     context = Context.find(file)
     if context is None or not (cpus := sizing.most_cpus(context.pool)):

@@ -2,27 +2,22 @@
 
 import contextlib
 import time
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Iterator
 from enum import StrEnum
 from typing import Annotated
 
 import typer
 from rich.console import RenderableType
 
+from roost.app.context import Context
+from roost.app.status import looks_at
 from roost.cli import status_views
-from roost.cli.context import Context
+from roost.cli.opening import open_pool
 from roost.cli.options import File, Json
 from roost.cli.output import emit_json, out
-from roost.controller import loop, supervisor
-from roost.controller.store import Store
-from roost.controller.tick import Controller, Seconds, Tick
-from roost.errors import BatchUnavailable, RoostError, StateUnavailable, UsageError
-from roost.model.plan import Plan
-from roost.model.pool_view import Unavailable
-from roost.model.snapshot import Snapshot
-from roost.monitor import picture, reader
-from roost.monitor.journal import Journal
-from roost.web.site import noted_url
+from roost.controller import loop
+from roost.errors import RoostError, UsageError
+from roost.monitor import picture
 
 _SHORTEST_PAUSE_S = 1.0
 _REST_FACTOR = 10
@@ -57,7 +52,7 @@ def command(
         if view not in (None, View.NODES):
             raise UsageError("--claimed and --available choose nodes", "Use them with `roost status nodes`.")
         view = View.NODES
-    context = Context.open(file, at_manager=True, or_applied=True)
+    context = open_pool(file, at_manager=True, or_applied=True)
 
     def chosen(status: picture.Json) -> picture.Json:
         nodes = [
@@ -67,7 +62,7 @@ def command(
         ]
         return {**status, "nodes": nodes}
 
-    looks = _looks(context)
+    looks = looks_at(context)
     with contextlib.closing(looks):
         if watch:
             _watch(looks, lambda status: status_views.screen(chosen(status), view), context)
@@ -82,44 +77,6 @@ def command(
 
 def _has_room(node: picture.Json) -> bool:
     return bool(node["free_cpus"] > 0 and node["busy_memory_mib"] < node["memory_mib"])
-
-
-def _looks(context: Context) -> Generator[tuple[picture.Json, RoostError | None], None, None]:
-    """The pool's status afresh each time, with the error if it is down."""
-    while True:
-        # A new context, since one keeps its client, and the pool may have gone down or come up since.
-        context = Context(context.file, context.pool, context.state)
-        try:
-            batch = context.batch()
-        except RoostError as error:
-            down = Tick(Snapshot(time.time(), Unavailable(str(error))), Plan(), Seconds(0, 0))
-            yield _painted(context, down, reader.Details()), error
-            continue
-        with batch:
-            controller = Controller(
-                context.pool, batch, context.providers, Store(context.state.database, readonly=True)
-            )
-            while not isinstance((tick := controller.preview()).snapshot.view, Unavailable):
-                yield _painted(context, tick, reader.details(batch, tick.snapshot.view)), None
-        problem = f"pool {context.pool.name} is down or cannot be reached: {tick.snapshot.view.reason}"
-        yield (
-            _painted(context, tick, reader.Details()),
-            BatchUnavailable(problem, "`roost doctor` looks for the cause."),
-        )
-
-
-def _painted(context: Context, tick: Tick, details: reader.Details) -> picture.Json:
-    jobs, faults, troubles = details
-    running = supervisor.find(context.state.root, "controller") is not None
-    decisions = []
-    try:
-        decisions = Journal(context.state).decisions()
-    except StateUnavailable as error:
-        troubles += (("stored history", str(error)),)
-    url = noted_url(context.state) if running else None
-    return picture.paint(
-        context.pool, tick, jobs, decisions, controller=running, url=url, troubles=troubles, faults=faults
-    ).as_json()
 
 
 def _watch(

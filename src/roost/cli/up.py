@@ -4,16 +4,16 @@ from typing import Annotated
 
 import typer
 
-from roost import poolfile
-from roost.app import this_machine
-from roost.cli import here, options
-from roost.cli.context import Context
-from roost.cli.output import err, out
-from roost.condor import vetting
-from roost.errors import PoolFileError, UsageError
+from roost.app import up
+from roost.cli import options, proposals
+from roost.cli.listener import PRINTER
+from roost.cli.opening import open_pool
+from roost.cli.output import confirm, err, out
+from roost.errors import UsageError
 from roost.places.canary import Scope
-from roost.state import applied, projects
-from roost.web.site import noted_url
+from roost.places.place import UpRequest
+
+_AGAIN = "Mend these, and run `roost up` again."
 
 
 def command(
@@ -50,32 +50,24 @@ def command(
             f"unexpected argument {more[0]!r}", "Name hosts after --only, and a pool file after -f."
         )
     scope = Scope((*(only or ()), *(more or ())), force)
-    context = Context.open(file)
-    if not (context.pool.groups or context.pool.htcondor.collectors):
-        raise PoolFileError(f"{context.file}: groups: is missing; there is no pool to bring up")
-    vetting.refuse_bad_knobs(context.pool, context.file)
-    projects.refuse_to_abandon(context.pool, context.state)
-    this_machine.refuse_to_start(context.pool, context.state, context.file)
-    if not here.applies(context):
-        from roost.cli import remote
-
-        remote.up(
-            context,
-            dry_run=dry_run,
-            yes=yes,
-            controller=not no_controller,
-            replace=replace,
-            scope=scope,
-            allow_undersized=allow_undersized,
-        )
+    request, context = UpRequest(not no_controller, allow_undersized, replace, scope), open_pool(file)
+    change = up.plan(context, request, PRINTER, dry_run=dry_run)
+    if change is None:
         return
-    steps = here.changes(context, scope=scope, controller=not no_controller)
-    if dry_run:
+    if not context.pool.all_on_this_machine:
+        proposals.show(change.proposals)
+    if dry_run and context.pool.all_on_this_machine:
+        steps = [step for proposal in change.proposals for step in proposal.steps]
         out.print("\n".join(f"Would {step}" for step in steps) or "Nothing to change.")
-        return
-    here.up(context, scope=scope, controller=not no_controller, allow_undersized=allow_undersized)
-    here.keep_up(context)
-    applied.record(context.state, context.file, poolfile.read(context.file))
-    err.print(f"Pool {context.pool.name} is up{'' if steps else '; nothing to change'}.")
-    if steps and (url := noted_url(context.state)):
-        err.print(f"Its page is at {url}")
+    elif dry_run:
+        proposals.raise_for(
+            {n: error for each in change.proposals for n, error in each.failures.items()}, _AGAIN
+        )
+        err.print("Nothing was changed." if change.changes else "Nothing to change.")
+    else:
+        confirm("Make these changes?", yes or not change.needs_consent)
+        result = up.apply(context, request, change)
+        proposals.raise_for(result.failures, _AGAIN)
+        err.print(f"Pool {context.pool.name} is up{'' if change.changes else '; nothing to change'}.")
+        for line in result.directions:
+            err.print(line)

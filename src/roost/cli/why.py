@@ -1,31 +1,15 @@
 """`roost why`."""
 
-import contextlib
-import getpass
-import os
-import socket
-import time
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import Annotated
 
 import typer
 
+from roost.app.context import Context
+from roost.app.why import explain
 from roost.cli import options
-from roost.cli.context import Context
-from roost.cli.findings import Ignore, own_client, own_config, report
-from roost.condor import inquiry
-from roost.condor.batch import CondorBatch
-from roost.condor.bindings import Bindings
-from roost.condor.observe import node_of
-from roost.controller import supervisor
-from roost.doctor.why import node
-from roost.doctor.why.facts import Scaler
-from roost.doctor.why.jobs import JOB_ID, QUERY_S, Inquirer, ask_negotiator
-from roost.errors import ProviderError, RoostError
-from roost.model.finding import Finding, Severity
-from roost.model.hostnames import same_host
-from roost.this_machine.node import all_nodes
+from roost.cli.findings import Ignore, report
+from roost.cli.listener import PRINTER
+from roost.cli.opening import to_manager
 
 
 def command(
@@ -42,74 +26,7 @@ def command(
 
     With no pool file, it asks the pool that your HTCondor configuration points at. Nothing is changed.
     """
-    context = Context.find(file, at_manager=True)
-    names = [subject.strip() for subject in subjects or ()]
-    job_ids = [name for name in names if JOB_ID.fullmatch(name)]
-    with _inquirer(context) as inquirer:
-        findings = inquirer.about(job_ids) if job_ids else []
-        for name in (name for name in names if name not in job_ids):
-            findings += node.explain(_node_facts(name, inquirer.bindings, context))
-        if not names:
-            findings = inquirer.of_user(None if everyone or os.geteuid() == 0 else getpass.getuser())
+    context = Context.find(file)
+    to_manager(context)
+    findings = explain(context, subjects or (), PRINTER, everyone=everyone)
     report(findings, ignore, as_json)
-
-
-def explain(context: Context, job_ids: Sequence[str]) -> list[Finding]:
-    """What `roost why` says of these jobs."""
-    with _inquirer(context) as inquirer:
-        return inquirer.about(job_ids)
-
-
-@contextlib.contextmanager
-def _inquirer(context: Context | None) -> Iterator[Inquirer]:
-    if context is None:
-        if own_config() is None and "_CONDOR_COLLECTOR_HOST" not in os.environ:
-            raise RoostError(
-                "there is no pool to ask: no pool.toml here, and no HTCondor configuration",
-                "Run this beside the pool file, or name it with -f, or set CONDOR_CONFIG.",
-            )
-        with Bindings(own_client()) as bindings:
-            yield Inquirer(bindings)
-        return
-    with context.batch() as batch:
-        prospects = []
-        # A provider that fails is reported by the scaler's own view.
-        for provider in context.providers.values():
-            with contextlib.suppress(ProviderError):
-                prospects += [batch.prospect(offering) for offering in provider.offerings()]
-        yield Inquirer(batch.bindings, prospects, lambda: _scaler(context, batch))
-
-
-def _scaler(context: Context, batch: CondorBatch) -> Scaler:
-    from roost.controller.store import Store
-    from roost.controller.tick import Controller
-
-    store = Store(context.state.database, readonly=True)
-    tick = Controller(context.pool, batch, context.providers, store).preview()
-    return Scaler(tick.snapshot, tick.plan, bool(supervisor.running(context.state.root)))
-
-
-def _node_facts(name: str, bindings: Bindings, context: Context | None) -> node.NodeFacts:
-    from roost.cli import doctor
-
-    label, asked = node_of(name).lower(), name.rpartition("@")[2]
-    startd = bindings.call(inquiry.startd, name, timeout=QUERY_S)
-    facts = node.NodeFacts(name, time.time(), startd)
-    if startd.node:
-        facts = replace(facts, negotiation=ask_negotiator(bindings))
-    faults = []
-    if same_host(asked, socket.gethostname()):
-        faults = doctor.examine_this_host(context)
-    if context:
-        instances = (each for provider in context.providers.values() for each in provider.instances())
-        groups = context.pool.groups.items()
-        group = next((key for key, each in groups for host in each.hosts if same_host(host, asked)), "")
-        facts = replace(
-            facts, instance=next((each for each in instances if each.id == label), None), group=group
-        )
-        if here := next((each for each in all_nodes(context.state) if each.id == label), None):
-            facts = replace(facts, complaint=here.complaint(), group=here.record().get("group", ""))
-            faults = doctor.examine_node(here, context)
-    # A comment after a value is only a warning, unless the node is missing: then it is the likely cause.
-    serious = (Severity.ERROR,) if startd.node else (Severity.ERROR, Severity.WARNING)
-    return replace(facts, faults=tuple(fault for fault in faults if fault.severity in serious))

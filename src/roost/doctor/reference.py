@@ -19,7 +19,7 @@ This page is made from the code by `python -m roost.doctor.reference`.
 # The first prefix that a rule's module has decides its section.
 _SECTIONS: dict[tuple[str, ...], str] = {
     ("roost.doctor.source",): "Any file",
-    ("roost.doctor.submit", "roost.cli.check"): "Submit files",
+    ("roost.doctor.submit", "roost.app.check"): "Submit files",
     ("roost.doctor.mismatch",): "Jobs that no node can run",
     ("roost.doctor.why.node",): "Nodes",
     ("roost.doctor.why",): "Jobs that wait, are held or restart",

@@ -1,5 +1,1 @@
 """Machines that someone else made: configured over ssh, or by a script that is taken to them."""
-
-from roost.hosts.ssh import Target
-
-__all__ = ["Target"]

@@ -12,8 +12,8 @@ from roost.errors import RoostError
 from roost.hosts import ssh
 from roost.hosts.kit import Kit
 from roost.hosts.records import Roster, Visited
-from roost.hosts.ssh import Target
 from roost.places.canary import Cohort, Rollout
+from roost.places.place import Target
 from roost.places.report import HostUnreachable, NoConnection, Report
 from roost.poolfile import Role
 from roost.render import script

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 from roost.condor import existing
 from roost.hosts import certificates, controller, credentials
@@ -16,6 +17,7 @@ from roost.render.settings import Wiring
 from roost.render.spec import spec_of
 from roost.state import StateDir, write_file
 from roost.state.tokens import Issuer
+from roost.state.wiring import wiring
 
 _UNISSUED = "a token that is yet to be issued"
 
@@ -30,6 +32,11 @@ class Kit:
     controller: bool = True
     issuing: bool = False
     """Whether tokens may be made. For a plan they may not: a stand-in takes a missing one's place."""
+
+    @classmethod
+    def of(cls, pool: Pool, pool_file: Path, state: StateDir) -> Self:
+        """With the managers' addresses and the revoked tokens that the state directory has now."""
+        return cls(pool, pool_file, state, wiring(pool, state), credentials.Register.read(state).revoked)
 
     @property
     def issuer(self) -> Issuer:

@@ -6,7 +6,7 @@ from typing import Literal, Self
 from pydantic import BaseModel, ValidationError
 
 from roost.errors import StateUnavailable
-from roost.hosts.ssh import Target
+from roost.places.place import Target
 from roost.state import StateDir, write_file
 
 

@@ -14,7 +14,7 @@ from roost.hosts import credentials, ssh
 from roost.hosts.credentials import Issued, Register
 from roost.hosts.fleet import in_parallel
 from roost.hosts.records import Roster
-from roost.hosts.ssh import Target
+from roost.places.place import Target
 from roost.places.report import Report
 from roost.poolfile import Pool
 from roost.render.bundle import CONFIG_DIR, SIGNING_KEY, holds_key

@@ -10,17 +10,16 @@ from roost.hosts import credentials, ssh
 from roost.hosts.credentials import SHORT_ID, Issued, Register
 from roost.hosts.fleet import Fleet, Results, in_parallel
 from roost.hosts.kit import Kit
-from roost.hosts.ssh import Target
-from roost.places.report import HostUnreachable, Report
+from roost.places.place import Target
+from roost.places.report import BUSY, HostUnreachable, Report
 from roost.render.bundle import TOKEN, holds_key
 
-_BUSY = "jobs are running"
 _UNIT = "roost-leave.service"
 _STARTD = '"$(head -n 1 "$(condor_config_val STARTD_ADDRESS_FILE)")"'
 # A drain, unlike a peaceful shutdown, can be called off if the host comes back into the file.
 _DRAIN = f"""\
 if condor_config_val DAEMON_LIST | grep -qw SCHEDD; then
-    echo "error: {_BUSY} from its queue, which would go with it" >&2
+    echo "error: {BUSY} from its queue, which would go with it" >&2
     echo "fix: Have its users submit elsewhere, and run 'roost up' once the queue is empty." >&2
     exit 1
 fi
@@ -84,7 +83,7 @@ def retire(fleet: Fleet) -> Results:
 
 
 def _is_busy(report: Report) -> bool:
-    return report.error is not None and report.error.message == _BUSY
+    return report.error is not None and report.error.message == BUSY
 
 
 def _unneeded(fleet: Fleet, gone: Sequence[Target]) -> set[str]:

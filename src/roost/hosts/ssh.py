@@ -5,9 +5,9 @@ import shlex
 import subprocess
 import time
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from roost.errors import RoostError
+from roost.places.place import Target
 from roost.places.report import HostUnreachable, NoConnection, Report
 from roost.poolfile import Pool
 
@@ -50,16 +50,6 @@ _UNREACHABLE = (
         "See that it is up and runs sshd.",
     ),
 )
-
-
-class Target(NamedTuple):
-    name: str
-    """The node's name in the pool."""
-    group: str
-    address: str
-    """What ssh is told to connect to."""
-    ssh_options: tuple[str, ...] = ()
-    user: str | None = None
 
 
 def listed(pool: Pool) -> list[Target]:

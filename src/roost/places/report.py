@@ -1,8 +1,17 @@
 """What `roost-host` said on one host."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from roost.errors import RoostError
+from roost.units import some_of
+
+BUSY = "jobs are running"
+"""The error of a host that will not leave the pool yet."""
+
+
+def jobs_in_the_way(nodes: Sequence[str]) -> RoostError:
+    return RoostError(f"{BUSY} on {some_of(nodes)}; nothing was removed", "Wait, or evict them with --force.")
 
 
 class NoConnection(RoostError):

@@ -100,6 +100,11 @@ class Pool(Table):
         """Whether the manager is a process on this machine, which puts the whole pool on loopback."""
         return any(self.is_local(group) for group in self.with_role("manager"))
 
+    @property
+    def all_on_this_machine(self) -> bool:
+        """Whether all that roost runs for the pool, if not its managers, is on this machine."""
+        return bool(self.local or self.htcondor.collectors) and all(map(self.is_local, self.groups))
+
     def is_local(self, group: str) -> bool:
         """Whether the group's nodes are processes on this machine."""
         provider = self.provider_of(group)

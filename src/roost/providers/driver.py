@@ -7,6 +7,8 @@ from typing import Any, Protocol
 
 from roost.model.finding import Finding
 from roost.model.protocols import Provider
+from roost.places.listener import Listener
+from roost.places.place import Place
 from roost.poolfile import Pool
 from roost.state import StateDir
 
@@ -48,6 +50,10 @@ class Driver(ABC):
     def findings(self, name: str) -> Iterable[Finding]:
         """What would stop that provider's machines, for `roost doctor`. It only reads."""
         return ()
+
+    def place(self, listener: Listener) -> Place | None:
+        """What `up` sets up and `down` removes for these providers. None if there is nothing."""
+        return None
 
     def quota_report(self, name: str) -> QuotaReport | None:
         """None where no quota applies."""

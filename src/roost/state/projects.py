@@ -13,26 +13,27 @@ def named(pool: Pool) -> set[str]:
 
 def enter(pool: Pool, state: StateDir) -> None:
     """Before the first write to a project, since a command may fail with something made."""
-    _record(state, _recorded(state) | named(pool))
+    used = filter(None, map(pool.provider_of, pool.groups))
+    _record(state, recorded(state) | {provider.footprint for provider in used if provider.footprint})
 
 
 def leave(pool: Pool, state: StateDir) -> None:
-    _record(state, _recorded(state) - named(pool))
+    _record(state, recorded(state) - named(pool))
 
 
 def refuse_to_abandon(pool: Pool, state: StateDir) -> None:
-    if left := _recorded(state) - named(pool):
+    if left := recorded(state) - named(pool):
         raise PoolFileError(
             f"the pool is up in project {', '.join(sorted(left))}, which its file no longer names",
             f"Put it back and run `roost down`. If it is empty already, take it out of {state.root / _FILE}.",
         )
 
 
-def _recorded(state: StateDir) -> set[str]:
+def recorded(state: StateDir) -> set[str]:
     path = state.root / _FILE
     return set(path.read_text().split()) if path.exists() else set()
 
 
 def _record(state: StateDir, projects: set[str]) -> None:
-    if projects != _recorded(state):
+    if projects != recorded(state):
         write_file(state.root / _FILE, "".join(f"{project}\n" for project in sorted(projects)))

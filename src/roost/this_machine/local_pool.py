@@ -14,7 +14,6 @@ from roost.errors import BatchUnavailable, RoostError
 from roost.places.canary import Scope
 from roost.poolfile import Pool
 from roost.state import StateDir, wiring
-from roost.state.tokens import Issuer
 from roost.this_machine import local_tools
 from roost.this_machine.node import LocalNode, NodeMaker, all_nodes
 from roost.this_machine.reconfigure import Fixed, Reconfiguration, forget_last_good, is_due
@@ -48,7 +47,6 @@ def up(
     The caller holds the `converge` lock. `meanwhile` runs while the daemons are starting.
     """
     _refuse_what_needs_a_restart(pool, state)
-    Issuer(state, pool.domain).create_key()
     _choose_ports(pool, state)
     local_tools.write(pool, state, engine)
     maker, client = NodeMaker(pool, state, engine), Client(state.client_config, engine, account.wrapper())

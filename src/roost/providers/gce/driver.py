@@ -4,11 +4,14 @@ from collections.abc import Callable
 from typing import Any
 
 from roost.model.finding import Finding
+from roost.places.listener import Listener
+from roost.places.place import Place
 from roost.providers.driver import Driver, ImageBuilder, QuotaReport
 from roost.providers.gce import headroom, naming, preflight
 from roost.providers.gce.catalog import Catalog
 from roost.providers.gce.provider import ComputeEngine, api_for
 from roost.providers.gce.quotas import GLOBAL
+from roost.state import projects
 
 Row = dict[str, Any]
 
@@ -19,6 +22,12 @@ class GceDriver(Driver):
 
     def findings(self, name: str) -> list[Finding]:
         return preflight.findings(self.pool, name, self.state)
+
+    def place(self, listener: Listener) -> Place | None:
+        from roost.providers.gce.deploy.place import CloudProjects
+
+        in_use = naming.groups(self.pool) or projects.recorded(self.state)
+        return CloudProjects(self.pool, self.state, listener) if in_use else None
 
     def quota_report(self, name: str) -> QuotaReport | None:
         if not naming.groups(self.pool, name):

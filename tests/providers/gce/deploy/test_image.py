@@ -7,6 +7,8 @@ import sys
 
 import pytest
 
+from roost.app import providers
+from roost.app.context import Context
 from roost.errors import RoostError, UsageError
 from roost.providers.gce.deploy.image import SETUP_BYTES_MAX, ImageBuild
 from tests.providers.gce.deploy.deployment import ON_SITE
@@ -189,7 +191,7 @@ def test_up_does_not_build_on_a_network_that_a_running_build_will_remove(cloud, 
 
 def test_a_misspelt_group_gets_the_nearest(pool):
     with pytest.raises(UsageError, match="no group worker ") as caught:
-        build(pool, "worker")
+        providers.image_builder(Context.open(pool.write()), "worker")
     assert "`workers`" in caught.value.fix
 
 

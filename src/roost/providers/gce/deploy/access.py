@@ -6,7 +6,7 @@ from pathlib import Path
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from roost.hosts.ssh import Target
+from roost.places.place import Target
 from roost.poolfile import Pool
 from roost.providers.gce import boot, naming
 from roost.state import StateDir, write_file

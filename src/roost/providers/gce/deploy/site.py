@@ -1,8 +1,8 @@
 """`up` and `down` for all of a pool's projects."""
 
 from roost.errors import ProviderError, RoostError
-from roost.hosts.ssh import Target
 from roost.model.finding import Finding, Severity
+from roost.places.place import Target
 from roost.poolfile import Machine, Pool
 from roost.providers.gce import preflight
 from roost.providers.gce.api import Api

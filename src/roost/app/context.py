@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import psutil
 
@@ -16,15 +16,19 @@ from roost.condor.batch import CondorBatch
 from roost.condor.client import Client
 from roost.controller.supervisor import STATE_DIR_VARIABLE
 from roost.engine import account
-from roost.errors import PoolFileError, RoostError
+from roost.errors import PoolFileError, RoostError, UsageError
 from roost.model.protocols import Provider
+from roost.poolfile.fields import nearest
 from roost.providers import kinds
 from roost.providers.driver import Driver
 from roost.render.settings import Wiring
 from roost.state import StateDir, applied
 from roost.state.wiring import wiring
-from roost.this_machine.local_tools import controller_config
+from roost.this_machine.local_tools import bin_dir, controller_config
 from roost.this_machine.node import all_nodes
+
+if TYPE_CHECKING:
+    from roost.controller.tick import Tick
 
 DEFAULT_FILE = Path("pool.toml")
 GENERATED_FILE = Path(".roost/run/pool.toml")
@@ -46,16 +50,17 @@ def likely_state(file: Path) -> StateDir:
 
 @dataclass(frozen=True)
 class Context:
+    """One pool, as every verb gets it: its file, its state directory, and the ways to reach it."""
+
     file: Path
     pool: poolfile.Pool
     state: StateDir
+    file_fault: PoolFileError | None = None
+    """Why the file on disk was not used, if `pool` is the file as it was last applied."""
 
     @classmethod
-    def open(cls, file: Path | None, *, at_manager: bool = False, or_applied: bool = False) -> Self:
-        """With `at_manager`, a pool whose controller runs elsewhere gets the whole command sent there.
-
-        With `or_applied`, the file as it was last applied stands in for one that is broken or gone.
-        """
+    def open(cls, file: Path | None, *, or_applied: bool = False) -> Self:
+        """With `or_applied`, the file as it was last applied stands in for one that is broken or gone."""
         file = chosen_file(file)
         try:
             pool = kinds.load(file)
@@ -63,19 +68,10 @@ class Context:
             state = likely_state(file)
             if not or_applied or not (kept := applied.recall(state, file, kinds.model())):
                 raise
-            from roost.cli.output import err, plain
-
-            err.print(plain(f"warning: {error}\nGoing by {file.name} as it was last applied."))
-            context = cls(file.absolute(), kept, StateDir(state.root, kept.name))
+            context = cls(file.absolute(), kept, StateDir(state.root, kept.name), error)
             context.state.read()
-        else:
-            context = cls.of(file, pool)
-        remote_managers = context.pool.with_role("manager") and not context.pool.local
-        if at_manager and remote_managers and STATE_DIR_VARIABLE not in os.environ:
-            from roost.cli.forwarding import forward
-
-            forward(context)
-        return context
+            return context
+        return cls.of(file, pool)
 
     @classmethod
     def of(cls, file: Path, pool: poolfile.Pool) -> Self:
@@ -85,11 +81,52 @@ class Context:
         return cls(file.absolute(), pool, state)
 
     @classmethod
-    def find(cls, file: Path | None, *, at_manager: bool = False) -> Self | None:
+    def find(cls, file: Path | None) -> Self | None:
         """As `open`, for verbs that also work with no pool file."""
         if file is None and not (DEFAULT_FILE.exists() or GENERATED_FILE.exists()):
             return None
-        return cls.open(file, at_manager=at_manager)
+        return cls.open(file)
+
+    def group_named(self, name: str) -> str:
+        """The group that a user means."""
+        groups = list(self.pool.groups)
+        if name.lower() not in groups:
+            raise UsageError(f"{self.file} has no group {name[:100]!r}; {nearest(name, groups)}")
+        return name.lower()
+
+    def tool_environment(self) -> dict[str, str]:
+        """The variables that point HTCondor's tools at the pool."""
+        if not self.state.client_config.exists():
+            raise RoostError(f"pool {self.pool.name} has not been brought up from here", "Run `roost up`.")
+        found = {"CONDOR_CONFIG": str(self.state.client_config)}
+        tools = bin_dir(self.state)
+        if not tools.is_dir() and (copy := self.client.engine):
+            tools = copy.prefix / "bin"
+        path = os.environ.get("PATH", os.defpath).split(os.pathsep)
+        if tools.is_dir():
+            others = [directory for directory in path if directory != str(tools)]
+            # An engine's own directory may also hold programs that must not shadow the system's.
+            ordered = [str(tools), *others] if tools == bin_dir(self.state) else [*others, str(tools)]
+            found["PATH"] = os.pathsep.join(ordered)
+        return found
+
+    def preview(self, batch: CondorBatch) -> "Tick":
+        """What the controller would see and do now. Nothing is changed."""
+        from roost.controller.store import Store
+        from roost.controller.tick import Controller
+
+        return Controller(
+            self.pool, batch, self.providers, Store(self.state.database, readonly=True)
+        ).preview()
+
+    @property
+    def is_managed_elsewhere(self) -> bool:
+        """Whether the pool's controller belongs on a manager, which this machine is not."""
+        return (
+            bool(self.pool.with_role("manager"))
+            and not self.pool.local
+            and STATE_DIR_VARIABLE not in os.environ
+        )
 
     @property
     def wiring(self) -> Wiring:

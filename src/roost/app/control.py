@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Self
 
 from roost import poolfile
-from roost.cli.context import Context
+from roost.app.context import Context
 from roost.condor import vetting
 from roost.condor.batch import CondorBatch
 from roost.controller import leadership, loop, supervisor

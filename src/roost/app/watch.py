@@ -1,22 +1,15 @@
-"""Follows one submission for `roost run`: shows its progress, and knows when waiting is pointless."""
+"""Follows one submission for `roost run`: reports its progress, and knows when waiting is pointless."""
 
 import time
-from contextlib import nullcontext
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import timedelta
 from pathlib import Path
+from typing import NamedTuple
 
-from rich.console import Group
-from rich.live import Live
-from rich.progress_bar import ProgressBar
-from rich.text import Text
-
-from roost.cli.context import Context
-from roost.cli.output import err
+from roost.app.context import Context
 from roost.condor import progress
 from roost.condor.batch import CondorBatch
-from roost.controller.store import Store
-from roost.controller.tick import Controller
 from roost.errors import BatchUnavailable
 from roost.model.plan import Cause, Plan
 from roost.model.pool_view import PoolView, Shape
@@ -29,6 +22,15 @@ _JUDGE_EVERY_S = 2
 _MOST_FALSE_STARTS = 5
 # How long nothing at all may run before we give up, by how sure we are that nothing will.
 _NO_MATCH_S, _REFUSED_S, _UNEXPLAINED_S = 3, 15, 180
+
+
+class Headway(NamedTuple):
+    """How far a run has got."""
+
+    queued: progress.Queued
+    done: int
+    nodes: int
+    seconds: float
 
 
 @dataclass
@@ -53,23 +55,25 @@ class Outcome:
 
 
 class Watch:
-    def __init__(self, context: Context, batch: CondorBatch, cluster: int, logs: list[Path]) -> None:
+    def __init__(
+        self,
+        context: Context,
+        batch: CondorBatch,
+        cluster: int,
+        logs: list[Path],
+        show: Callable[[Headway], None],
+    ) -> None:
         self._context = context
         self._batch = batch
         self._cluster = cluster
         self._logs = logs
         self._outcome = Outcome()
         self._began = self._progressed = self._judged = self._answered = time.monotonic()
-        self._shown = ""
+        self._show = show
 
     def follow(self) -> Outcome:
-        with (
-            Live(console=err, transient=True, auto_refresh=False)
-            if err.is_terminal
-            else nullcontext() as live
-        ):
-            while not self._step(live):
-                time.sleep(_POLL_S)
+        while not self._step():
+            time.sleep(_POLL_S)
         dagman, ended = f"{self._cluster}.0", self._outcome.ended
         if len(self._logs) > 1 and ended.get(dagman) == "":
             # DAGMan's verdict counts: a failed attempt was retried or forgiven. And it is not the user's job.
@@ -77,7 +81,7 @@ class Watch:
         self._outcome.seconds = time.monotonic() - self._began
         return self._outcome
 
-    def _step(self, live: Live | None) -> bool:
+    def _step(self) -> bool:
         outcome, now = self._outcome, time.monotonic()
         try:
             queued = self._batch.bindings.call(progress.queued, self._cluster)
@@ -85,7 +89,8 @@ class Watch:
                 if ended := self._batch.bindings.call(progress.endings, log):
                     outcome.ended.update(ended)
                     self._progressed = now
-            self._show(queued, live)
+            nodes = sum(node.elastic for node in all_nodes(self._context.state))
+            self._show(Headway(queued, len(outcome.ended), nodes, now - self._began))
             outcome.left = queued.waiting + queued.held
             if queued.running:
                 self._progressed, outcome.why = now, ""
@@ -105,21 +110,6 @@ class Watch:
             return bool(outcome.why)
         return not queued.steering or (queued.held > 0 and now - self._progressed > _REFUSED_S)
 
-    def _show(self, queued: progress.Queued, live: Live | None) -> None:
-        done = len(self._outcome.ended)
-        nodes = sum(node.elastic for node in all_nodes(self._context.state))
-        line = f"waiting {queued.waiting:,}  running {queued.running:,}  done {done:,}"
-        line += f"  held {queued.held:,}" * bool(queued.held) + f"  nodes {nodes}"
-        elapsed = f"{format_span(timedelta(seconds=time.monotonic() - self._began)):>7}"
-        if live:
-            total = done + queued.waiting + queued.running + queued.held
-            live.update(
-                Group(ProgressBar(total or 1, done, width=50), Text(f"{line}  {elapsed}")), refresh=True
-            )
-        elif line != self._shown:
-            err.print(f"{elapsed}  {line}")
-        self._shown = line
-
     def _dagman_is_broken(self, queued: progress.Queued) -> bool:
         # One that has got some jobs done is worth a second start, which resumes from its log.
         return self._batch.bindings.call(progress.dagman_crashes, queued.only) > bool(self._outcome.ended)
@@ -130,9 +120,7 @@ class Watch:
         if now - max(self._judged, self._progressed) < _JUDGE_EVERY_S:
             return ""
         self._judged, stalled_s = now, now - self._progressed
-        context = self._context
-        store = Store(context.state.database, readonly=True)
-        tick = Controller(context.pool, self._batch, context.providers, store).preview()
+        tick = self._context.preview(self._batch)
         view = self._batch.observe(tick.snapshot.offerings, queued.only)
         shapes = [shape for queue in view.queues for shape in queue.shapes]
         if shapes and not queued.timed and not any(shape.fits for shape in shapes):

@@ -1,0 +1,76 @@
+"""`simulate`: gathering the machines and the jobs that a simulation runs on."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from roost import engine
+from roost.app.context import Context
+from roost.condor.bindings import Bindings
+from roost.condor.client import Client
+from roost.condor.dry_run import DryRun
+from roost.condor.knobs import NO_CONFIG
+from roost.errors import ProviderError, RoostError, UsageError
+from roost.model.supply import Offering
+from roost.places.listener import SILENT, Listener
+from roost.simulator import job_ads, setting, submit_file, trace
+from roost.simulator.run import spot_groups
+from roost.units import counted
+
+
+def offerings_of(context: Context) -> list[Offering]:
+    groups = context.pool.elastic_groups
+    if not groups:
+        raise UsageError(f"{context.file}: has no elastic group, so there is nothing to simulate")
+    offerings = setting.declared_offerings(context.pool)
+    unknown = {name: group.provider for name, group in groups.items() if not setting.is_declared(group)}
+    try:
+        for provider in sorted(set(filter(None, unknown.values()))):
+            sold = context.providers[provider].offerings()
+            offerings += [replace(each, provider=setting.PROVIDER) for each in sold if each.group in unknown]
+    except ProviderError as error:
+        fix = "Give each machine its `cpus` and `memory` in the pool file; then no provider is asked."
+        raise RoostError(f"cannot look up the machines' sizes: {error}", fix) from None
+    return offerings
+
+
+def read_jobs(
+    log: Path,
+    context: Context,
+    offerings: list[Offering],
+    run_s: float | None,
+    listener: Listener = SILENT,
+    *,
+    match: bool,
+) -> trace.Trace:
+    """The jobs of a log or a submit file. `run_s` is for the latter; `match` heeds the jobs' requirements."""
+    trace.refuse_oversized(log)
+    form = trace.detect(log)
+    if run_s is not None and form is not trace.Format.SUBMIT:
+        raise UsageError("--runtime is for a submit file; a log has its own run times", "Leave it out.")
+    if form is trace.Format.SWF:
+        return trace.read_swf(log)
+    prospects = setting.prospects(context.pool, offerings)
+    # Bindings that start with NO_CONFIG never read a file afterwards, and each group's is read.
+    with Bindings(Client(Path("/dev/null"))) as bindings:
+        if form is not trace.Format.SUBMIT:
+            return bindings.call(job_ads.read_history, log, form, prospects, match, timeout=3600)
+        if run_s is None:
+            listener.say("Taking each job to run for an hour; --runtime changes that.")
+            run_s = 3600
+        if not 0 < run_s <= trace.LONGEST_S:
+            raise UsageError("--runtime must be more than nothing, and at most ten years")
+        runner = DryRun(Client(NO_CONFIG, engine.find(context.pool.htcondor.series)), Path.cwd())
+        return submit_file.read(log, runner, bindings, prospects, run_s, match)
+
+
+def caveats(context: Context, read: trace.Trace, loss: float) -> Iterator[str]:
+    """What the simulation leaves out."""
+    if fixed := [name for name, group in context.pool.with_role("execute").items() if not group.elastic]:
+        yield f"Only elastic groups are simulated; left out: {', '.join(fixed)}."
+    if loss and not spot_groups(context.pool):
+        yield 'No group has purchase = "spot", so no machine is lost.'
+    if read.skipped:
+        yield f"Skipped {counted(read.skipped, 'row')} with no run time on a node."
+    for why, jobs in sorted(read.mismatches.items(), key=lambda pair: -pair[1])[:5]:
+        yield f"{counted(jobs, 'job')} cannot run: {why}."

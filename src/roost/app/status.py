@@ -1,0 +1,59 @@
+"""`status` and `plan`: the pool as it is now, asked of HTCondor and the providers themselves."""
+
+import time
+from collections.abc import Generator
+
+from roost.app.context import Context
+from roost.controller import supervisor
+from roost.controller.tick import Seconds, Tick
+from roost.errors import BatchUnavailable, RoostError, StateUnavailable
+from roost.model.plan import Plan
+from roost.model.pool_view import Unavailable
+from roost.model.snapshot import Snapshot
+from roost.monitor import picture, reader
+from roost.monitor.journal import Journal
+from roost.web.site import noted_url
+
+
+def next_tick(context: Context) -> Tick:
+    """What the controller would see and do now."""
+    with context.batch() as batch:
+        tick = context.preview(batch)
+    if isinstance(tick.snapshot.view, Unavailable):
+        raise BatchUnavailable(tick.snapshot.view.reason, "Run `roost doctor`.")
+    return tick
+
+
+def looks_at(context: Context) -> Generator[tuple[picture.Json, RoostError | None], None, None]:
+    """The pool's status afresh each time, with the error if it is down."""
+    while True:
+        # A new context, since one keeps its client, and the pool may have gone down or come up since.
+        context = Context(context.file, context.pool, context.state)
+        try:
+            batch = context.batch()
+        except RoostError as error:
+            down = Tick(Snapshot(time.time(), Unavailable(str(error))), Plan(), Seconds(0, 0))
+            yield _painted(context, down, reader.Details()), error
+            continue
+        with batch:
+            while not isinstance((tick := context.preview(batch)).snapshot.view, Unavailable):
+                yield _painted(context, tick, reader.details(batch, tick.snapshot.view)), None
+        problem = f"pool {context.pool.name} is down or cannot be reached: {tick.snapshot.view.reason}"
+        yield (
+            _painted(context, tick, reader.Details()),
+            BatchUnavailable(problem, "`roost doctor` looks for the cause."),
+        )
+
+
+def _painted(context: Context, tick: Tick, details: reader.Details) -> picture.Json:
+    jobs, faults, troubles = details
+    running = supervisor.find(context.state.root, "controller") is not None
+    decisions = []
+    try:
+        decisions = Journal(context.state).decisions()
+    except StateUnavailable as error:
+        troubles += (("stored history", str(error)),)
+    url = noted_url(context.state) if running else None
+    return picture.paint(
+        context.pool, tick, jobs, decisions, controller=running, url=url, troubles=troubles, faults=faults
+    ).as_json()
