@@ -31,8 +31,8 @@ from roost.app.serve import shown
 from roost.condor.library import classad, htcondor
 from roost.controller import supervisor
 from roost.monitor.history import Sample
-from roost.monitor.journal import Journal, Notes
-from roost.poolfile.web import Endpoint
+from roost.monitor.journal import HistoryDatabase, Notes
+from roost.poolfile.web import ListenAddress
 from roost.web.site import noted_url
 from tests.support.pools import LocalPool
 from tests.support.waiting import wait_until
@@ -59,7 +59,7 @@ def write_a_month_of_history(state):
     for series in notes.series.values():
         for at in range(int(now - series.span), int(now), series.step):
             series.add(Sample(at, *(rng.uniform(0, 30_000) for _ in range(7))), at + series.step)
-    Journal(state).save(notes, now)
+    HistoryDatabase(state).save(notes, now)
 
 
 def fetch(connection, path, **headers):
@@ -188,7 +188,7 @@ def measure(nodes, rounds):
             with pool.context.batch(learn=True) as batch:
                 batch.bindings.call(by_name.advertise, ad, nodes, timeout=900)
             write_a_month_of_history(pool.state)
-            with Benched(pool.file) as control, shown(control, Endpoint("127.0.0.1", 0)) as show:
+            with Benched(pool.file) as control, shown(control, ListenAddress("127.0.0.1", 0)) as show:
                 ticks, url = timed_ticks(control, show), noted_url(pool.state)
                 for _ in range(WARM_UP_TICKS):
                     next(ticks)

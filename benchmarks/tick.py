@@ -26,10 +26,10 @@ from roost.condor.bindings import Bindings
 from roost.condor.library import classad, htcondor
 from roost.controller import supervisor
 from roost.model.supply import Instance, InstanceState
-from roost.monitor.journal import Journal
-from roost.monitor.reader import Reader
+from roost.monitor.journal import HistoryDatabase
+from roost.monitor.reader import JobPoller
 from roost.monitor.recorder import Recorder, Seen
-from roost.web.site import Site
+from roost.web.site import PageHost
 from tests.support.pools import HEAD, LocalPool
 from tests.support.waiting import wait_until
 
@@ -148,9 +148,9 @@ def control(file, nodes, results):
     rows = []
     with Benched(file) as benched, ExitStack() as parts:
         context = benched.context
-        recorder = parts.enter_context(closing(Recorder(Journal(context.state))))
-        site = parts.enter_context(closing(Site(context.pool, context.state, recorder.latest, None)))
-        reader = parts.enter_context(closing(Reader(context.client, context.pool, recorder)))
+        recorder = parts.enter_context(closing(Recorder(HistoryDatabase(context.state))))
+        site = parts.enter_context(closing(PageHost(context.pool, context.state, recorder.latest, None)))
+        reader = parts.enter_context(closing(JobPoller(context.client, context.pool, recorder)))
         bare, ticks = parts.enter_context(Bindings(context.client)), benched.ticks()
         bare_pid = bare.call(os.getpid)
         for _ in range(TICKS):

@@ -15,7 +15,7 @@ from ldif import LDIFParser
 from roost.errors import PoolFileError
 from roost.grid import glue2
 from roost.grid.checks import Certificate, GatewayFacts, judge
-from roost.grid.grid_census import Census, Kind, Load
+from roost.grid.grid_census import Census, MachineClass, VoLoad
 from roost.hosts import certificates
 from roost.poolfile.grid import Mapping
 from roost.providers import kinds
@@ -166,8 +166,8 @@ def test_doctor_sees_what_would_go_wrong_from_the_pool_file_alone():
 
 
 def described(census):
-    gateways = [glue2.Gateway(name, f"{name}.example.org", 9619, "") for name in ("ce1", "ce2")]
-    ldif = glue2.Site("grid", pool().grid, gateways, census, NOW).ldif()
+    gateways = [glue2.PublishedGateway(name, f"{name}.example.org", 9619, "") for name in ("ce1", "ce2")]
+    ldif = glue2.PublishedSite("grid", pool().grid, gateways, census, NOW).ldif()
     return {
         dn.partition(",")[0].partition("=")[2]: entry
         for dn, entry in LDIFParser(io.BytesIO(ldif.encode())).parse()
@@ -175,7 +175,7 @@ def described(census):
 
 
 def test_a_queue_that_does_not_answer_is_published_as_unknown_not_empty():
-    entries = described(Census(Counter(), 0, "25.0.1", {"ce1": Counter({Load("physics", 2, 8): 3})}))
+    entries = described(Census(Counter(), 0, "25.0.1", {"ce1": Counter({VoLoad("physics", 2, 8): 3})}))
 
     assert entries["EXAMPLE-SITE_grid_ce1.example.org_9619_physics"]["GLUE2ComputingShareUsedSlots"] == ["24"]
     assert entries["EXAMPLE-SITE_grid_ce2.example.org_9619"]["GLUE2EndpointHealthState"] == ["critical"]
@@ -184,7 +184,7 @@ def test_a_queue_that_does_not_answer_is_published_as_unknown_not_empty():
 
 
 def test_what_a_node_advertises_stays_text_in_ldif_and_each_kind_has_its_own_benchmark():
-    odd = Kind("X86_64", "LINUX", "x\n\ndn: o=glue", 9, 12, 1024, ())
+    odd = MachineClass("X86_64", "LINUX", "x\n\ndn: o=glue", 9, 12, 1024, ())
     fast = odd._replace(scores=(("hepscore23", 20.0),))
 
     entries = described(Census(Counter({odd: 2, fast: 1}), 0, "25.0.1", {})).values()

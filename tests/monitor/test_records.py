@@ -16,7 +16,7 @@ from roost.model.pool_view import Unavailable
 from roost.model.resources import Resources
 from roost.monitor import census, usage
 from roost.monitor.history import Sample, Series
-from roost.monitor.journal import Journal, Notes
+from roost.monitor.journal import HistoryDatabase, Notes
 from roost.monitor.usage import DAY_S, Amounts, Key
 from roost.state import StateDir
 from tests.support.pools import roost
@@ -34,7 +34,9 @@ def run(directory, *ticks, between=lambda stage: None):
 
 
 def used(directory, *by):
-    return {tuple(filter(None, key)): amounts for key, amounts in Journal(StateDir(directory)).usage(by)}
+    return {
+        tuple(filter(None, key)): amounts for key, amounts in HistoryDatabase(StateDir(directory)).usage(by)
+    }
 
 
 def minutes(count, *nodes, start=NOON, **options):
@@ -109,7 +111,7 @@ def test_a_failure_that_repeats_is_listed_once(tmp_path):
 
 
 def test_twelve_years_stay_bounded_and_thinning_loses_no_hours(tmp_path):
-    journal, notes, first = Journal(StateDir(tmp_path)), Notes(began=0), NOON - 12 * 365 * DAY_S
+    journal, notes, first = HistoryDatabase(StateDir(tmp_path)), Notes(began=0), NOON - 12 * 365 * DAY_S
     for now in range(int(first), int(NOON) + 1, 60 * DAY_S):
         days = [now - back * DAY_S for back in range(60)]
         notes.unsaved_usage = {Key(usage.day_of(day), "ann", "cloud"): Amounts(core_hours=1) for day in days}
@@ -145,7 +147,7 @@ def test_a_damaged_file_is_replaced_at_the_start(tmp_path, harm):
 
 @pytest.mark.parametrize("harm", [overwrite, lambda path: path.unlink()])
 def test_the_charts_are_written_again_when_the_file_is_lost_under_a_controller(tmp_path, harm):
-    journal, notes = Journal(StateDir(tmp_path)), Notes(began=NOON)
+    journal, notes = HistoryDatabase(StateDir(tmp_path)), Notes(began=NOON)
     notes.series["hour"].add(Sample(NOON, 4, 1, 0, 1, 0), NOON + 60)
     journal.save(notes, NOON + 100)
     harm(journal.path)
@@ -191,7 +193,7 @@ def report(tmp_path_factory):
             for name in ("=1+1", " @x", 'a,"b"\x1b[2J')
         },
     }
-    Journal(state).save(notes, NOON)
+    HistoryDatabase(state).save(notes, NOON)
     return lambda *arguments, **options: roost("report", "usage", *arguments, cwd=directory, **options)
 
 

@@ -10,7 +10,7 @@ from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
-from roost.condor.activity import Activity, Batch
+from roost.condor.activity import Activity, JobBatch
 from roost.controller.act import Action
 from roost.controller.tick import Seconds, Tick
 from roost.model.plan import Plan, Shortfall
@@ -19,9 +19,9 @@ from roost.model.resources import Resources
 from roost.model.snapshot import Cause, Memory, Snapshot, Supply
 from roost.model.supply import Instance, InstanceState, Offering, Quota
 from roost.monitor.history import Sample
-from roost.monitor.journal import Journal
+from roost.monitor.journal import HistoryDatabase
 from roost.monitor.recorder import Recorder, Seen
-from roost.poolfile.web import Endpoint
+from roost.poolfile.web import ListenAddress
 from roost.providers import kinds
 from roost.state import StateDir
 from roost.web.server import Server
@@ -136,7 +136,7 @@ def large(now):
     }
     reason = "Job has gone over its memory limit of 3,000 MB"
     batches = [
-        Batch(
+        JobBatch(
             "head",
             f"{400 + n}.0",
             user,
@@ -202,9 +202,9 @@ class Stage:
 
     def __init__(self, directory, pool):
         self.pool = pool
-        self.journal = Journal(StateDir(directory))
+        self.journal = HistoryDatabase(StateDir(directory))
         self.recorder = Recorder(self.journal)
-        web = pool.web.model_copy(update={"listen": Endpoint("127.0.0.1", 0)})
+        web = pool.web.model_copy(update={"listen": ListenAddress("127.0.0.1", 0)})
         self.server = Server(pool.name, web, self.recorder.latest)
         self.url = self.server.url
         self._ticks = 0

@@ -12,7 +12,7 @@ import pytest
 from playwright.sync_api import expect
 
 from roost.controller import supervisor
-from roost.monitor.journal import Journal
+from roost.monitor.journal import HistoryDatabase
 from tests.support.pools import pool_text
 from tests.support.waiting import wait_until
 from tests.web.scenes import get
@@ -49,7 +49,7 @@ def slots(pool):
 
 
 def recorded(pool):
-    return {key.user: amounts for key, amounts in Journal(pool.state).usage(["user"])}
+    return {key.user: amounts for key, amounts in HistoryDatabase(pool.state).usage(["user"])}
 
 
 def test_the_page_agrees_with_htcondors_own_tools(pool, visit):

@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 from playwright.sync_api import expect
 
-from roost.condor.activity import Activity, Batch
+from roost.condor.activity import Activity, JobBatch
 from roost.model.plan import Plan
 from roost.model.pool_view import DaemonFault, NodeState, Unavailable
 from roost.model.snapshot import Cause
@@ -77,7 +77,7 @@ def test_the_keyboard_reaches_nodes_and_keeps_its_place_over_a_refresh(stage, vi
 def test_every_text_from_the_pool_stays_text(stage, visit):
     odd = node(MARKUP + "n" * 200, claim(MARKUP), state=NodeState.DRAINING, drain_reason=MARKUP + "</script>")
     plan = Plan(shortfalls=(shortfall(1, Cause.NO_MATCH, MARKUP),), holds=(MARKUP,))
-    batch = Batch(MARKUP, "1.0", MARKUP, MARKUP, MARKUP, 0, 0, 1, MARKUP)
+    batch = JobBatch(MARKUP, "1.0", MARKUP, MARKUP, MARKUP, 0, 0, 1, MARKUP)
     activity = Activity([batch], {"__proto__": Counter(held=1)}, {})
     stage.show(tick(odd, plan=plan, actions=[launch(1, MARKUP)], held=1), activity)
     page = visit(stage.url + "#by=user", viewport=PHONE)

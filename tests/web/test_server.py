@@ -15,12 +15,12 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from roost.errors import PoolFileError, RoostError, UsageError
 from roost.model.pool_view import PoolView, Unavailable
-from roost.poolfile.web import Endpoint, Web
+from roost.poolfile.web import ListenAddress, Web
 from roost.state import StateDir
 from roost.web import metrics
 from roost.web.access import Access
 from roost.web.server import Server
-from roost.web.site import Site, noted_url
+from roost.web.site import PageHost, noted_url
 from tests.support.programs import need
 from tests.web.scenes import Stage, claim, get, large_stage, node, pool, tick
 
@@ -84,10 +84,10 @@ def test_foreign_host_headers_are_refused_on_loopback(large, host, status):
 
 
 def test_a_proxys_name_is_admitted_and_any_name_off_loopback():
-    behind_proxy = Access(Web(proxy_hosts=["Pool.example.org"]), Endpoint("127.0.0.1", 1))
+    behind_proxy = Access(Web(proxy_hosts=["Pool.example.org"]), ListenAddress("127.0.0.1", 1))
     assert behind_proxy.admits_host("pool.example.org:443")
     assert not behind_proxy.admits_host("example.org")
-    assert Access(Web(public=True), Endpoint("192.0.2.1", 1)).admits_host("example.org")
+    assert Access(Web(public=True), ListenAddress("192.0.2.1", 1)).admits_host("example.org")
 
 
 def test_a_token_guards_all_but_health_and_can_be_changed_while_serving(tmp_path):
@@ -135,7 +135,7 @@ def test_addresses_as_people_type_them():
 
 def test_nothing_is_opened_without_a_usable_token(tmp_path):
     with pytest.raises(UsageError, match="not a loopback address"):
-        Site(pool(), StateDir(tmp_path), nothing, Endpoint("192.0.2.1", 0))
+        PageHost(pool(), StateDir(tmp_path), nothing, ListenAddress("192.0.2.1", 0))
     (tmp_path / "short").write_text("hunter2")
     for name, said in (("short", "16 to"), ("absent", "cannot read")):
         with pytest.raises(PoolFileError, match=said) as caught:
@@ -158,7 +158,7 @@ def test_after_a_crash_a_busy_port_does_not_keep_the_controller_from_starting(tm
     (tmp_path / "page.url").write_text("http://127.0.0.1:1/")
     with socket.create_server(("127.0.0.1", 0)) as taken:
         chosen = pool(f'[web]\nlisten = "127.0.0.1:{taken.getsockname()[1]}"')
-        with contextlib.closing(Site(chosen, state, nothing)) as site:
+        with contextlib.closing(PageHost(chosen, state, nothing)) as site:
             assert site.url is noted_url(state) is None
             site.follow(pool(f"[web]\n{ANY_PORT}"))
             assert get(noted_url(state) + "metrics").status == 200
@@ -166,7 +166,7 @@ def test_after_a_crash_a_busy_port_does_not_keep_the_controller_from_starting(tm
 
 def test_a_token_added_to_the_file_takes_effect_without_a_restart(tmp_path):
     (tmp_path / "token").write_text(TOKEN)
-    with contextlib.closing(Site(pool(f"[web]\n{ANY_PORT}"), StateDir(tmp_path), nothing)) as site:
+    with contextlib.closing(PageHost(pool(f"[web]\n{ANY_PORT}"), StateDir(tmp_path), nothing)) as site:
         assert get(site.url).status == 200
         site.follow(pool(f'[web]\n{ANY_PORT}token_file = "{tmp_path}/token"'))
         assert get(site.url).status == 401

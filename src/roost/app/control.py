@@ -77,7 +77,7 @@ class Control:
         self._held.close()
 
     def ticks(self) -> Iterator[Tick]:
-        journal, first = loop.Journal(), True
+        journal, first = loop.TickLogger(), True
         log.info("controlling pool %s", self.context.pool.name)
         while not self._pace.stopping:
             started = time.monotonic()

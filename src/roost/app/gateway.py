@@ -11,8 +11,8 @@ from typing import NamedTuple
 from roost.app.context import Context
 from roost.errors import RoostError, UsageError
 from roost.grid import local_trust, mapfile_import
-from roost.grid.credential import Credential, Proxy, Token, read
-from roost.grid.endpoints import Endpoint, endpoints
+from roost.grid.credential import BearerToken, Credential, Proxy, read
+from roost.grid.endpoints import GatewayAddress, endpoints
 from roost.grid.local_gateway import local_grid
 from roost.grid.local_trust import LocalTrust
 from roost.grid.probe import Probe
@@ -26,7 +26,7 @@ _MAX_MAPFILE_BYTES = 16 * 1024**2
 _PROBE_MEMORY_MIB = 200
 
 
-class TestJob(NamedTuple):
+class ProbeJob(NamedTuple):
     """The job to send through a gateway. At most one of the first three chooses its credential."""
 
     token: Path | None
@@ -37,7 +37,9 @@ class TestJob(NamedTuple):
     timeout: timedelta
 
 
-def probes(context: Context | None, address: str | None, job: TestJob) -> Iterator[tuple[Endpoint, Probe]]:
+def probes(
+    context: Context | None, address: str | None, job: ProbeJob
+) -> Iterator[tuple[GatewayAddress, Probe]]:
     """One for the gateway at `address`, or else for each of the pool's."""
     asked = {"xcount": job.cpus, "RequestGPUs": job.gpus, "maxMemory": _PROBE_MEMORY_MIB}
     requests = {name: value for name, value in asked.items() if value is not None}
@@ -47,7 +49,7 @@ def probes(context: Context | None, address: str | None, job: TestJob) -> Iterat
         yield endpoint, _probe(context, grid, endpoint, credential, requests, job.timeout)
 
 
-def read_mapfile(mapfile: Path, vo: str | None) -> list[mapfile_import.Line]:
+def read_mapfile(mapfile: Path, vo: str | None) -> list[mapfile_import.MapfileLine]:
     try:
         with mapfile.open(encoding="utf-8-sig") as file:
             text = file.read(_MAX_MAPFILE_BYTES + 1)
@@ -68,7 +70,7 @@ def _grid(context: Context) -> Grid | None:
     return local_grid(grid) if grid and context.pool.local else grid
 
 
-def _targets(context: Context | None, address: str | None) -> Iterator[tuple[Endpoint, bool]]:
+def _targets(context: Context | None, address: str | None) -> Iterator[tuple[GatewayAddress, bool]]:
     """Each with whether it is this pool's."""
     own = endpoints(context.pool, context.state) if context else []
     if address is None:
@@ -83,23 +85,23 @@ def _targets(context: Context | None, address: str | None) -> Iterator[tuple[End
     alias = context.pool.grid.gateway.alias if context and context.pool.grid else None
     same = next((e for e in own if parts[1] in (e.host, alias) and int(parts[2] or e.port) == e.port), None)
     yield (
-        same._replace(host=parts[1]) if same else Endpoint(parts[1], int(parts[2] or GATEWAY_PORT)),
+        same._replace(host=parts[1]) if same else GatewayAddress(parts[1], int(parts[2] or GATEWAY_PORT)),
         bool(same),
     )
 
 
 def _given(token: Path | None, proxy: Path | None) -> Credential | None:
     if token:
-        return Token.of(read(token), token)
+        return BearerToken.of(read(token), token)
     return Proxy.of(read(proxy), proxy) if proxy else None
 
 
-def _implied(context: Context | None, endpoint: Endpoint, vo: str | None) -> Credential:
+def _implied(context: Context | None, endpoint: GatewayAddress, vo: str | None) -> Credential:
     if context and endpoint.home and (grid := _grid(context)):
         if vo and vo not in grid.vos:
             raise UsageError(f"--vo {vo}: no mapping gives that VO; {nearest(vo, grid.vos)}")
         made = LocalTrust(context.state).token(sub=local_trust.subject(vo or grid.vos[0]), aud=str(endpoint))
-        return Token.of(made.encode(), "the test token")
+        return BearerToken.of(made.encode(), "the test token")
     if vo:
         raise UsageError(
             "--vo works only in a local pool", "Give the VO's own credential: --token or --proxy."
@@ -115,7 +117,7 @@ def _implied(context: Context | None, endpoint: Endpoint, vo: str | None) -> Cre
 def _probe(
     context: Context | None,
     grid: Grid | None,
-    endpoint: Endpoint,
+    endpoint: GatewayAddress,
     credential: Credential,
     requests: dict[str, int],
     timeout: timedelta,

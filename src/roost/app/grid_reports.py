@@ -11,12 +11,12 @@ from roost.condor.bindings import Bindings
 from roost.errors import PoolFileError, RoostError, UsageError
 from roost.grid import grid_census
 from roost.grid.accounting import ledger, outbox
-from roost.grid.accounting.apel import Places, Report
+from roost.grid.accounting.apel import AccountingPaths, ApelReport
 from roost.grid.accounting.intake import Intake
 from roost.grid.accounting.ledger import Month
-from roost.grid.accounting.record import Reader
+from roost.grid.accounting.record import RecordMaker
 from roost.grid.endpoints import endpoints
-from roost.grid.glue2 import Gateway, Site
+from roost.grid.glue2 import PublishedGateway, PublishedSite
 from roost.places.listener import SILENT, Listener
 from roost.poolfile.grid import Grid
 
@@ -39,16 +39,16 @@ def apel(
     listener: Listener = SILENT,
     *,
     dry_run: bool,
-) -> tuple[Intake, list[Report]]:
+) -> tuple[Intake, list[ApelReport]]:
     """Enter finished jobs in the ledger, and write the messages. Those for a stream count as unsent."""
     grid = accounted_grid(context)
     assert grid.benchmarks
-    places = Places.of(context.pool, grid, context.state)
+    places = AccountingPaths.of(context.pool, grid, context.state)
     _check_sources(places, history)
     if not dry_run:
         context.state.create()
     with ledger.opened(places.ledger, dry_run=dry_run) as book:
-        reader = Reader(grid, grid.benchmarks.scores, time.time(), routed_only=not history)
+        reader = RecordMaker(grid, grid.benchmarks.scores, time.time(), routed_only=not history)
         intake = Intake(book, reader, places.set_aside, lambda text: listener.say(f"warning: {text}"))
         for path in history:
             intake.from_history(path)
@@ -56,7 +56,7 @@ def apel(
             intake.from_schedd(places.finished)
         directory, stream = (out, None) if isinstance(out, Path) else (None, out)
         reports = [
-            Report(book, grid.site, kind, (directory or places.destination(kind)).resolve(), month)
+            ApelReport(book, grid.site, kind, (directory or places.destination(kind)).resolve(), month)
             for kind in kinds
         ]
         if stream or dry_run:
@@ -70,7 +70,7 @@ def apel(
     return intake, reports
 
 
-def glue2(context: Context) -> Site:
+def glue2(context: Context) -> PublishedSite:
     """The live pool, its gateways and each VO's share."""
     pool = context.pool
     if pool.grid is None or not pool.with_role("gateway"):
@@ -79,11 +79,11 @@ def glue2(context: Context) -> Site:
         )
     with Bindings(context.client) as bindings:
         census = bindings.call(grid_census.take, list(pool.with_role("gateway")), timeout=240)
-    gateways = [Gateway(e.node, e.host, e.port, e.trouble()) for e in endpoints(pool, context.state)]
-    return Site(pool.name, pool.grid, gateways, census, datetime.now(UTC))
+    gateways = [PublishedGateway(e.node, e.host, e.port, e.trouble()) for e in endpoints(pool, context.state)]
+    return PublishedSite(pool.name, pool.grid, gateways, census, datetime.now(UTC))
 
 
-def _check_sources(places: Places, history: Sequence[Path]) -> None:
+def _check_sources(places: AccountingPaths, history: Sequence[Path]) -> None:
     for path in history:
         if not path.exists() or path.is_dir():
             raise UsageError(f"--history {path}: no such file")

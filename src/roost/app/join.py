@@ -7,7 +7,7 @@ from roost.app.context import Context
 from roost.app.tokens import joining_script
 from roost.errors import UsageError
 from roost.hosts import credentials
-from roost.hosts.kit import Kit
+from roost.hosts.kit import BundleMaker
 
 
 def script(context: Context, group: str, token_text: str) -> str:
@@ -15,7 +15,7 @@ def script(context: Context, group: str, token_text: str) -> str:
     token, wiring = credentials.read_join_token(token_text, context.pool, group)
     if os.geteuid() != 0:
         raise UsageError("joining installs packages and services, which takes root", "Run it with sudo.")
-    return joining_script(Kit(context.pool, context.file, context.state, wiring), group, token)
+    return joining_script(BundleMaker(context.pool, context.file, context.state, wiring), group, token)
 
 
 def run(script: str, *arguments: str) -> bool:

@@ -5,7 +5,7 @@ import dataclasses
 from roost.app import places
 from roost.app.context import Context
 from roost.hosts import recovery
-from roost.hosts.kit import Kit
+from roost.hosts.kit import BundleMaker
 from roost.places.listener import Listener
 from roost.state.tokens import Issuer
 
@@ -37,9 +37,9 @@ def settle(context: Context) -> None:
         Issuer(context.state, context.pool.domain).create_key()
 
 
-def issuing_kit(context: Context, listener: Listener, *, controller: bool = True) -> Kit:
+def issuing_kit(context: Context, listener: Listener, *, controller: bool = True) -> BundleMaker:
     """The groups' bundles, with the right to make the tokens that go with them."""
     recover(context, listener)
     settle(context)
-    kit = Kit.of(context.pool, context.file, context.state)
+    kit = BundleMaker.of(context.pool, context.file, context.state)
     return dataclasses.replace(kit, controller=controller, issuing=True)

@@ -28,7 +28,7 @@ _MILESTONES = ("accepted", "matched", "first_start", "last_finish")
 
 def run(
     context: Context | None,
-    load: timed_run.Load,
+    load: timed_run.SleepJobs,
     sleeper_slots: int,
     progress: Callable[[timed_run.Timeline], None],
     listener: Listener = SILENT,
@@ -67,7 +67,9 @@ def _daemons(local: Context | None) -> Callable[[], list[psutil.Process]]:
     return lambda: master.processes([*all_nodes(local.state), *sleepers.nodes(local.state)])
 
 
-def _report(load: timed_run.Load, timeline: timed_run.Timeline, peaks: daemon_memory.Peaks) -> dict[str, Any]:
+def _report(
+    load: timed_run.SleepJobs, timeline: timed_run.Timeline, peaks: daemon_memory.Peaks
+) -> dict[str, Any]:
     nodes = peaks.counts["startd"] or sizing.plan(timeline.peak_running).nodes
     predicted = sizing.daemon_memory_mib(timeline.peak_running, load.jobs, nodes)
     modelled = predicted.keys() & peaks.mib.keys()

@@ -12,7 +12,7 @@ from pathlib import Path
 from roost.app import down, this_machine, up
 from roost.app.context import GENERATED_FILE, Context
 from roost.app.init import example_text
-from roost.app.watch import Headway, Outcome, Watch
+from roost.app.watch import Headway, RunOutcome, Watch
 from roost.condor import progress
 from roost.controller import supervisor
 from roost.doctor.submit import dag
@@ -30,7 +30,7 @@ _MOST_JOBS_NAMED = 10
 
 def to_the_end(
     submit_file: Path, context: Context | None, show: Callable[[Headway], None], listener: Listener = SILENT
-) -> Outcome:
+) -> RunOutcome:
     """With no `context`, the pool is the size of this machine. An interruption removes the jobs."""
     if not submit_file.is_file():
         raise RoostError(f"{submit_file}: no such submit file", "Check the path.")
@@ -152,7 +152,7 @@ def _submit(context: Context, path: Path, log: Path, listener: Listener) -> tupl
 
 
 def _report(
-    context: Context, outcome: Outcome, stuck: list[tuple[str, str]], kept: int | None, listener: Listener
+    context: Context, outcome: RunOutcome, stuck: list[tuple[str, str]], kept: int | None, listener: Listener
 ) -> None:
     """While the pool is still there to be asked why."""
     for job, fault in list(outcome.failures.items())[:_MOST_JOBS_NAMED]:

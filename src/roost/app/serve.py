@@ -6,14 +6,14 @@ from pathlib import Path
 
 from roost.app.control import Control
 from roost.controller.tick import Tick
-from roost.monitor.journal import Journal
-from roost.monitor.reader import Reader
+from roost.monitor.journal import HistoryDatabase
+from roost.monitor.reader import JobPoller
 from roost.monitor.recorder import Recorder, Seen
-from roost.poolfile.web import Endpoint
-from roost.web.site import Site
+from roost.poolfile.web import ListenAddress
+from roost.web.site import PageHost
 
 
-def until_stopped(file: Path | None, listen: Endpoint | None) -> None:
+def until_stopped(file: Path | None, listen: ListenAddress | None) -> None:
     """Runs in the main thread, until SIGINT or SIGTERM."""
     with Control(file) as control, shown(control, listen) as show:
         for tick in control.ticks():
@@ -21,13 +21,13 @@ def until_stopped(file: Path | None, listen: Endpoint | None) -> None:
 
 
 @contextmanager
-def shown(control: Control, listen: Endpoint | None) -> Iterator[Callable[[Tick], None]]:
+def shown(control: Control, listen: ListenAddress | None) -> Iterator[Callable[[Tick], None]]:
     """Serves the page, and gives the function that puts a tick on it without waiting."""
     context = control.context
     with (
-        closing(Recorder(Journal(context.state))) as recorder,
-        closing(Site(context.pool, context.state, recorder.latest, listen)) as site,
-        closing(Reader(context.client, context.pool, recorder)) as reader,
+        closing(Recorder(HistoryDatabase(context.state))) as recorder,
+        closing(PageHost(context.pool, context.state, recorder.latest, listen)) as site,
+        closing(JobPoller(context.client, context.pool, recorder)) as reader,
     ):
 
         def show(tick: Tick) -> None:

@@ -11,7 +11,7 @@ from roost.model.plan import Plan
 from roost.model.pool_view import Unavailable
 from roost.model.snapshot import Snapshot
 from roost.monitor import picture, reader
-from roost.monitor.journal import Journal
+from roost.monitor.journal import HistoryDatabase
 from roost.web.site import noted_url
 
 
@@ -50,7 +50,7 @@ def _painted(context: Context, tick: Tick, details: reader.Details) -> picture.J
     running = supervisor.find(context.state.root, "controller") is not None
     decisions = []
     try:
-        decisions = Journal(context.state).decisions()
+        decisions = HistoryDatabase(context.state).decisions()
     except StateUnavailable as error:
         troubles += (("stored history", str(error)),)
     url = noted_url(context.state) if running else None

@@ -9,13 +9,13 @@ from roost.app.context import Context
 from roost.errors import UsageError
 from roost.hosts import credentials
 from roost.hosts.credentials import Issued, Register
-from roost.hosts.fleet import Fleet
-from roost.hosts.kit import Kit
+from roost.hosts.fleet import HostSet
+from roost.hosts.kit import BundleMaker
 from roost.hosts.place import told
 from roost.hosts.records import Roster
 from roost.places.listener import SILENT, Listener
 from roost.places.place import Failures, NodePlan, Proposal, Target
-from roost.places.report import Report
+from roost.places.report import NodeReport
 from roost.poolfile import Pool
 from roost.render import script
 from roost.render.bundle import TOKEN, holds_key
@@ -35,8 +35,8 @@ class Revocation:
     """A token to withdraw, and what that changes on the hosts."""
 
     token: Issued
-    fleet: Fleet
-    plans: dict[Target, Report]
+    fleet: HostSet
+    plans: dict[Target, NodeReport]
 
     @property
     def proposal(self) -> Proposal:
@@ -64,7 +64,7 @@ def issue(context: Context, group: str, lifetime: timedelta, listener: Listener 
     return JoinToken(token, issued, joining_script(kit, group, token))
 
 
-def joining_script(kit: Kit, group: str, token: str) -> str:
+def joining_script(kit: BundleMaker, group: str, token: str) -> str:
     return script.script_with_secrets(kit.bundle(group), {TOKEN.name: f"{token}\n".encode()})
 
 
@@ -76,11 +76,11 @@ def plan_revocation(
         return None
     token, kit = (
         Register.read(context.state).find(token_id),
-        Kit.of(context.pool, context.file, context.state),
+        BundleMaker.of(context.pool, context.file, context.state),
     )
     controller = any(host.controller for host in Roster.read(context.state).hosts.values())
     kit = dataclasses.replace(kit, revoked=kit.revoked | {token.id}, controller=controller)
-    fleet = Fleet(kit, places.ssh_targets(context))
+    fleet = HostSet(kit, places.ssh_targets(context))
     # Those that check tokens; and those that `up` gave this one, which get a new one.
     affected = [
         target
@@ -99,5 +99,5 @@ def revoke(context: Context, revocation: Revocation, listener: Listener = SILENT
     if not revocation.plans:
         return {}
     with places.alone(context.state):
-        fleet = Fleet(dataclasses.replace(revocation.fleet.kit, issuing=True), revocation.fleet.targets)
+        fleet = HostSet(dataclasses.replace(revocation.fleet.kit, issuing=True), revocation.fleet.targets)
         return told(fleet.apply(revocation.plans), listener)

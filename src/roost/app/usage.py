@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from roost.app.context import Context
-from roost.monitor.journal import Journal
+from roost.monitor.journal import HistoryDatabase
 from roost.monitor.usage import Amounts
 
 FIGURES = ("core_hours", "gpu_hours", "cost", "jobs", "wait_mean_s", "idle_core_hours", "lost_core_hours")
@@ -15,7 +15,7 @@ def report(
     context: Context, keys: Sequence[str], first_day: str | None, last_day: str | None
 ) -> tuple[list[dict[str, Any]], dict[str, Any]]:
     """A row for each value of the keys, and the total."""
-    found = Journal(context.state).usage(keys, first_day or "", last_day or "9")
+    found = HistoryDatabase(context.state).usage(keys, first_day or "", last_day or "9")
     rows = [{name: getattr(key, name) or None for name in keys} | _figures(amounts) for key, amounts in found]
     return rows, _figures(functools.reduce(Amounts.plus, (amounts for _, amounts in found), Amounts()))
 

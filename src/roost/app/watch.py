@@ -34,7 +34,7 @@ class Headway(NamedTuple):
 
 
 @dataclass
-class Outcome:
+class RunOutcome:
     ended: dict[str, str] = field(default_factory=dict)
     """By job id, what went wrong; "" if nothing did."""
     left: int = 0
@@ -67,11 +67,11 @@ class Watch:
         self._batch = batch
         self._cluster = cluster
         self._logs = logs
-        self._outcome = Outcome()
+        self._outcome = RunOutcome()
         self._began = self._progressed = self._judged = self._answered = time.monotonic()
         self._show = show
 
-    def follow(self) -> Outcome:
+    def follow(self) -> RunOutcome:
         while not self._step():
             time.sleep(_POLL_S)
         dagman, ended = f"{self._cluster}.0", self._outcome.ended

@@ -14,7 +14,7 @@ from roost.cli.options import File, Json
 from roost.cli.output import emit_json, err, out, plain
 from roost.errors import UsageError
 from roost.grid import mapfile_import
-from roost.grid.probe import Stage
+from roost.grid.probe import ProbeStage
 from roost.units import parse_span
 
 
@@ -41,7 +41,7 @@ def command(
     if sum(option is not None for option in (token, proxy, vo)) > 1:
         raise UsageError("--token, --proxy and --vo each choose the credential", "Give one of them.")
     results = []
-    job = gateway.TestJob(token, proxy, vo, cpus, gpus, _span(timeout))
+    job = gateway.ProbeJob(token, proxy, vo, cpus, gpus, _span(timeout))
     for endpoint, probe in gateway.probes(context, address, job):
         stages = [_show(stage, as_json) for stage in probe.stages()]
         results.append(
@@ -76,7 +76,7 @@ def _span(text: str) -> timedelta:
         raise UsageError(f"--timeout: {error}") from None
 
 
-def _show(stage: Stage, as_json: bool) -> Stage:
+def _show(stage: ProbeStage, as_json: bool) -> ProbeStage:
     console = err if as_json else out
     verdict = ("ok    ", "green") if stage.ok else ("FAILED", "bold red")
     console.print(Text.assemble(f"{stage.stage:<13}", verdict, f" {plain(stage.detail)}"))

@@ -8,7 +8,7 @@ from rich.text import Text
 from roost.cli.output import err, plain, print_findings
 from roost.model.finding import Finding
 from roost.places.listener import Listener
-from roost.places.report import Report
+from roost.places.report import NodeReport
 from roost.units import counted
 
 
@@ -19,7 +19,7 @@ class Printer(Listener):
     def found(self, findings: Sequence[Finding]) -> None:
         print_findings(findings, console=err)
 
-    def node_done(self, name: str, report: Report) -> None:
+    def node_done(self, name: str, report: NodeReport) -> None:
         outcome = [counted(len(report.changes), "change")] if report.changes else []
         outcome = ["failed"] if report.error else outcome + report.said("waiting") + report.said("note")
         err.print(Text(plain(f"{name}: {'; '.join(outcome) or 'no change'}"), "red" if report.error else ""))

@@ -46,7 +46,7 @@ def command(
     Only daemons on this machine are measured. However it ends, its jobs and nodes are removed.
     """
     spans = _span("--sleep", sleep), _span("--timeout", timeout)
-    load = timed_run.Load(jobs, *spans, mark=secrets.token_hex(8), on_sleepers=sleeper_slots > 0)
+    load = timed_run.SleepJobs(jobs, *spans, mark=secrets.token_hex(8), on_sleepers=sleeper_slots > 0)
     context = Context.find(file)
     if sleeper_slots and context and not context.pool.local:
         raise UsageError(

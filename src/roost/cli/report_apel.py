@@ -13,7 +13,7 @@ from roost.cli.listener import PRINTER
 from roost.cli.options import DryRun, File, Json
 from roost.cli.output import emit_json, err, plain
 from roost.errors import UsageError
-from roost.grid.accounting.apel import Report
+from roost.grid.accounting.apel import ApelReport
 from roost.grid.accounting.intake import Intake
 from roost.grid.accounting.ledger import Month
 from roost.poolfile.fields import nearest
@@ -88,7 +88,7 @@ def _month(text: str | None) -> Month | None:
     return Month(int(found[1]), int(found[2]))
 
 
-def _tell(intake: Intake, reports: list[Report], as_json: bool, instead: str | None) -> None:
+def _tell(intake: Intake, reports: list[ApelReport], as_json: bool, instead: str | None) -> None:
     if as_json:
         counts = {key: getattr(intake, key) for key in ("added", "repeated", "passed_over", "set_aside")}
         written = [

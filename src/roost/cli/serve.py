@@ -7,7 +7,7 @@ import typer
 from roost.app import serve
 from roost.cli.options import File
 from roost.errors import UsageError
-from roost.poolfile.web import Endpoint
+from roost.poolfile.web import ListenAddress
 
 
 def command(
@@ -23,7 +23,7 @@ def command(
     goes to stderr. Jobs and nodes carry on when it stops.
     """
     try:
-        endpoint = None if listen is None else Endpoint.parse(listen)
+        endpoint = None if listen is None else ListenAddress.parse(listen)
     except ValueError as error:
         raise UsageError(f"--listen: {error}") from None
     serve.until_stopped(file, endpoint)

@@ -19,7 +19,7 @@ from roost.units import parse_span
 _SHORTEST, _LONGEST = timedelta(seconds=1), timedelta(days=3650)
 
 
-class Format(StrEnum):
+class TokenFormat(StrEnum):
     LINE = "line"
     SCRIPT = "script"
     TOKEN = "token"
@@ -31,12 +31,12 @@ def command(
         str, typer.Option(metavar="SPAN", help="How long machines that join with it stay members.")
     ] = "365d",
     format: Annotated[
-        Format,
+        TokenFormat,
         typer.Option(
             case_sensitive=False,
             help="`line` and `script` need only a shell on the host; `token` is for `roost join`.",
         ),
-    ] = Format.LINE,
+    ] = TokenFormat.LINE,
     show_all: Annotated[bool, typer.Option("--list", help="List the tokens that were issued.")] = False,
     revoke: Annotated[str | None, typer.Option(metavar="ID", help="Withdraw a token.")] = None,
     dry_run: options.DryRun = False,
@@ -72,7 +72,7 @@ def _span(text: str) -> timedelta:
 
 
 def _issue(
-    context: Context, name: str, lifetime: timedelta, format: Format, as_json: bool, dry_run: bool
+    context: Context, name: str, lifetime: timedelta, format: TokenFormat, as_json: bool, dry_run: bool
 ) -> None:
     tokens.require_joinable(context.pool, name)
     if dry_run:
@@ -83,7 +83,11 @@ def _issue(
         emit_json({**_describe(issued), "token": token, "command": script.one_line(text)})
         return
     typer.echo(
-        {Format.LINE: script.one_line(text), Format.SCRIPT: text.rstrip(), Format.TOKEN: token}[format]
+        {
+            TokenFormat.LINE: script.one_line(text),
+            TokenFormat.SCRIPT: text.rstrip(),
+            TokenFormat.TOKEN: token,
+        }[format]
     )
     short = issued.id[:SHORT_ID]
     err.print(

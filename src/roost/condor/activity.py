@@ -24,7 +24,7 @@ _FINISHED = [
 ]
 
 
-class Batch(NamedTuple):
+class JobBatch(NamedTuple):
     """One user's jobs in one queue that have the same command and batch name."""
 
     queue: str
@@ -40,7 +40,7 @@ class Batch(NamedTuple):
 
 
 class Activity(NamedTuple):
-    batches: list[Batch]
+    batches: list[JobBatch]
     """The largest ones, with those that have held jobs first."""
     jobs: Mapping[str, Counter[str]]
     """By user and state."""
@@ -67,7 +67,7 @@ def load() -> None:
 
 def activity() -> Activity:
     source, _ = observe.collector()
-    batches: list[Batch] = []
+    batches: list[JobBatch] = []
     jobs: dict[str, Counter[str]] = defaultdict(Counter)
     accounts: set[tuple[str, str]] = set()
     heard, silent = queues.ask(source, _queue).partial()
@@ -79,7 +79,7 @@ def activity() -> Activity:
     return Activity(_foremost(batches), dict(jobs), _priorities(source, accounts), silent)
 
 
-def _queue(schedd: Any, ad: Ad) -> tuple[list[Batch], list[Batch], set[tuple[str, str]]]:
+def _queue(schedd: Any, ad: Ad) -> tuple[list[JobBatch], list[JobBatch], set[tuple[str, str]]]:
     """All of one queue's batches, the foremost with their hold reasons, and the accounts that it charges."""
     groups = list(demand.grouped(schedd, "true", _GROUPED_BY))
     found = list(_batches(groups, ad.text("name")))
@@ -115,7 +115,7 @@ def _finished(job: Ad) -> Finished:
     )
 
 
-def _batches(groups: list[demand.Waiting], queue: str) -> Iterator[Batch]:
+def _batches(groups: list[demand.Waiting], queue: str) -> Iterator[JobBatch]:
     counts: dict[tuple[str, ...], Counter[str]] = defaultdict(Counter)
     examples: dict[tuple[str, ...], dict[str, str]] = defaultdict(dict)
     for job, count in groups:
@@ -126,16 +126,16 @@ def _batches(groups: list[demand.Waiting], queue: str) -> Iterator[Batch]:
     for key, count_of in counts.items():
         user, name, command = key
         example = examples[key].get("held") or examples[key].get("idle") or examples[key].get("running", "")
-        yield Batch(
+        yield JobBatch(
             queue, example, user, name, command, count_of["running"], count_of["idle"], count_of["held"], ""
         )
 
 
-def _foremost(batches: list[Batch]) -> list[Batch]:
+def _foremost(batches: list[JobBatch]) -> list[JobBatch]:
     return sorted(batches, key=lambda b: (not b.held, -(b.running + b.idle + b.held), b.id))[:MOST_BATCHES]
 
 
-def _with_hold_reasons(schedd: Any, batches: list[Batch]) -> list[Batch]:
+def _with_hold_reasons(schedd: Any, batches: list[JobBatch]) -> list[JobBatch]:
     """Asked apart, because reasons name files and slots, and so would make a group of each job."""
     ids = ",".join(batch.id for batch in batches if batch.held)
     constraint = f'JobStatus == 5 && stringListMember(strcat(ClusterId, ".", ProcId), {string(ids)})'

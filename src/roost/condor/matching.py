@@ -29,7 +29,7 @@ _PARALLEL_UNIVERSE = 11
 
 
 @dataclass(frozen=True, eq=False)
-class Target:
+class EmptyMachine:
     """An offering, or a kind of live node, as it is when empty."""
 
     key: str
@@ -58,12 +58,12 @@ def read_by(job: Ad) -> frozenset[str]:
 class Matcher:
     """Remembers its verdicts, so it lives for one observation: some expressions read the clock."""
 
-    def __init__(self, targets: Sequence[Target]) -> None:
+    def __init__(self, targets: Sequence[EmptyMachine]) -> None:
         self._targets = targets
         self._policy_reads = frozenset().union(*(target.ad.reads(["start"]) for target in targets))
         self._machine_names = frozenset().union(*(target.ad.values for target in targets))
-        self._willing: dict[tuple[str, str], tuple[Target, ...]] = {}
-        self._classes: dict[frozenset[str], list[list[Target]]] = {}
+        self._willing: dict[tuple[str, str], tuple[EmptyMachine, ...]] = {}
+        self._classes: dict[frozenset[str], list[list[EmptyMachine]]] = {}
         self._fits: dict[tuple[int, Resources], Mapping[str, Resources]] = {}
         self._shared: dict[tuple[tuple[str, Resources], ...], Mapping[str, Resources]] = {}
 
@@ -97,7 +97,7 @@ class Matcher:
             not_before=not_before if not_before > time.time() else 0.0,
         )
 
-    def _willing_targets(self, job: Ad) -> tuple[Target, ...]:
+    def _willing_targets(self, job: Ad) -> tuple[EmptyMachine, ...]:
         """Those that would take the job if it were small enough."""
         requirements = requirements_of(job)
         names = job.reads(names_in(requirements) | self._policy_reads | {"jobuniverse"})
@@ -111,7 +111,7 @@ class Matcher:
         return self._willing[key]
 
     def _fit(
-        self, job: Ad, request: Resources | None, willing: tuple[Target, ...]
+        self, job: Ad, request: Resources | None, willing: tuple[EmptyMachine, ...]
     ) -> Mapping[str, Resources]:
         computed = [name for name in _REQUESTS if job.expression(name)]
         if request is None or not self._machine_names.isdisjoint(job.reads(computed) - job.values.keys()):
@@ -138,8 +138,8 @@ class Matcher:
         return "no machine type meets their requirements"
 
 
-def _classes(targets: Iterable[Target], names: frozenset[str]) -> list[list[Target]]:
-    alike: dict[str, list[Target]] = {}
+def _classes(targets: Iterable[EmptyMachine], names: frozenset[str]) -> list[list[EmptyMachine]]:
+    alike: dict[str, list[EmptyMachine]] = {}
     for target in targets:
         alike.setdefault(target.ad.signature(sorted(target.ad.reads(names))), []).append(target)
     return list(alike.values())
@@ -170,7 +170,7 @@ def request_of(job: Ad, machine: Any = None) -> Resources | None:
     return Resources(*(max(0, math.ceil(amount)) for amount in amounts))
 
 
-def _takes(asked: Iterable[tuple[Target, Resources | None]]) -> dict[str, Resources]:
+def _takes(asked: Iterable[tuple[EmptyMachine, Resources | None]]) -> dict[str, Resources]:
     takes = {}
     for target, request in asked:
         if request is not None and (taken := _taken(request, target.capacity, target.rounding)):

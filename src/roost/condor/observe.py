@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from roost.condor import adverts, demand, queues, slots
 from roost.condor.ads import Ad
 from roost.condor.library import classad, htcondor
-from roost.condor.matching import Matcher, Target, read_by
+from roost.condor.matching import EmptyMachine, Matcher, read_by
 from roost.errors import BatchUnavailable
 from roost.model.pool_view import ConcurrencyLimit, Node, PoolView, Queue
 from roost.render.knob import digest, string
@@ -61,7 +61,7 @@ def collector() -> tuple[Any, float]:
 
 def observe(question: Question) -> Answer:
     offered = [
-        Target(p.offering.key, ad, p.offering.resources, rounding, for_sale=True)
+        EmptyMachine(p.offering.key, ad, p.offering.resources, rounding, for_sale=True)
         for p, (ad, rounding) in zip(question.prospects, map(adverts.advert, question.prospects), strict=True)
     ]
     source, started = collector()
@@ -123,13 +123,13 @@ def _policy_reads(machines: Sequence[Ad]) -> frozenset[str]:
 
 
 def _nodes(
-    startds: list[list[Ad]], job_reads: frozenset[str], question: Question, offered: Sequence[Target]
-) -> tuple[tuple[Node, ...], list[Target]]:
+    startds: list[list[Ad]], job_reads: frozenset[str], question: Question, offered: Sequence[EmptyMachine]
+) -> tuple[tuple[Node, ...], list[EmptyMachine]]:
     rounding = {
         p.offering.group: target.rounding for p, target in zip(question.prospects, offered, strict=True)
     }
     nodes = []
-    kinds: dict[str, Target] = {}
+    kinds: dict[str, EmptyMachine] = {}
     for slots_of in startds:
         slot = max(slots_of, key=slots.capacity) if len(slots_of) > 1 else slots_of[0]
         capacity, group = slots.capacity(slot), slot.text("roostgroup")
@@ -139,7 +139,7 @@ def _nodes(
         kind = digest(f"{capacity._replace(disk_mib=0)}{group}{ad.signature(sorted(names))}")
         known = kinds.get(kind)
         if known is None:
-            kinds[kind] = Target(
+            kinds[kind] = EmptyMachine(
                 kind, ad, capacity, rounding.get(group, adverts.DEFAULT_ROUNDING), for_sale=False
             )
         elif capacity.disk_mib > known.capacity.disk_mib:

@@ -65,7 +65,7 @@ def sole_controller(state: StateDir) -> Iterator[None]:
         lock.release()
 
 
-class Journal:
+class TickLogger:
     """Logs every action, and each refusal when it first appears."""
 
     def __init__(self) -> None:

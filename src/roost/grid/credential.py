@@ -33,12 +33,12 @@ _NO_MAPPING = "Add a [[grid.mappings]] entry for it, then run `roost up`."
 
 
 @dataclass(frozen=True)
-class Token:
+class BearerToken:
     content: bytes
     claims: dict[str, Any]
 
     @classmethod
-    def of(cls, content: bytes, source: object) -> "Token":
+    def of(cls, content: bytes, source: object) -> "BearerToken":
         try:
             text = content.decode("utf-8-sig").strip()
             return cls(text.encode(), jwt.decode(text, options={"verify_signature": False}))
@@ -133,7 +133,7 @@ class Proxy:
         )
 
 
-Credential = Token | Proxy
+Credential = BearerToken | Proxy
 
 
 def read(path: Path) -> bytes:

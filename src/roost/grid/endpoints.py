@@ -13,7 +13,7 @@ from roost.state.directory import StateDir
 LOCAL_HOST = "localhost"
 
 
-class Endpoint(NamedTuple):
+class GatewayAddress(NamedTuple):
     host: str
     port: int
     home: Path | None = None
@@ -60,10 +60,10 @@ def local_port(home: Path) -> int | None:
     return int(found[1]) if found else None
 
 
-def endpoints(pool: Pool, state: StateDir) -> list[Endpoint]:
+def endpoints(pool: Pool, state: StateDir) -> list[GatewayAddress]:
     groups = pool.with_role("gateway")
     if pool.local:
         homes = [home for home in local_homes(state) if home.name.rpartition("-")[0] in groups]
-        return [Endpoint(LOCAL_HOST, port, home) for home in homes if (port := local_port(home))]
+        return [GatewayAddress(LOCAL_HOST, port, home) for home in homes if (port := local_port(home))]
     port = (pool.grid and pool.grid.gateway.port) or GATEWAY_PORT
-    return [Endpoint(host, port) for host in pool.hosts_with_role("gateway", state.pool_id)]
+    return [GatewayAddress(host, port) for host in pool.hosts_with_role("gateway", state.pool_id)]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ldif import LDIFWriter
 
-from roost.grid.grid_census import Census, Kind, Load
+from roost.grid.grid_census import Census, MachineClass, VoLoad
 from roost.model.hostnames import HostIndex
 from roost.poolfile.grid import Grid
 from roost.render.grid.identity import openssl_text
@@ -31,7 +31,7 @@ _VALID_FOR_S = 600
 _IDLE, _RUNNING, _HELD, _SENDING_OUTPUT, _SUSPENDED = 1, 2, 5, 6, 7
 
 
-class Gateway(NamedTuple):
+class PublishedGateway(NamedTuple):
     name: str
     """Its host's name in the pool, which may lack the domain."""
     host: str
@@ -41,12 +41,12 @@ class Gateway(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Site:
+class PublishedSite:
     """Every gateway publishes the same entries under the same ids, so a site BDII counts each core once."""
 
     pool_name: str
     grid: Grid
-    gateways: Sequence[Gateway]
+    gateways: Sequence[PublishedGateway]
     census: Census
     now: datetime
 
@@ -70,7 +70,7 @@ class Site:
     def _manager(self) -> str:
         return f"{self._service}_manager"
 
-    def _environment(self, kind: Kind) -> str:
+    def _environment(self, kind: MachineClass) -> str:
         return f"{self._service}_{kind.cpus}cpu_{digest(repr(tuple(kind)))}"
 
     def entries(self) -> Iterator[Entry]:
@@ -78,7 +78,7 @@ class Site:
         loads = [self.census.jobs.get(answered.find(g.name)) for g in self.gateways]
         shares = len(self.gateways) * len(self.grid.vos)
         # A queue that did not answer is unknown, not empty, and so is any sum that it is part of.
-        total = None if None in loads else sum(filter(None, loads), Counter[Load]())
+        total = None if None in loads else sum(filter(None, loads), Counter[VoLoad]())
         yield self._entry(
             _RESOURCES, "Service", "ComputingService", self._service,
             EntityName=self.grid.site,
@@ -105,7 +105,7 @@ class Site:
         for gateway, load in zip(self.gateways, loads, strict=True):
             yield from self._endpoint(gateway, load)
 
-    def _machines(self, kind: Kind) -> Iterator[Entry]:
+    def _machines(self, kind: MachineClass) -> Iterator[Entry]:
         name = self._environment(kind)
         environment = self._entry(
             self._root, "Resource", "ExecutionEnvironment", name,
@@ -133,7 +133,7 @@ class Site:
                     BenchmarkComputingManagerForeignKey=self._manager,
                 )  # fmt: skip
 
-    def _endpoint(self, gateway: Gateway, load: Counter[Load] | None) -> Iterator[Entry]:
+    def _endpoint(self, gateway: PublishedGateway, load: Counter[VoLoad] | None) -> Iterator[Entry]:
         name = f"{self._service}_{gateway.host}_{gateway.port}"
         trouble = gateway.trouble or ("its queue in the pool does not answer" if load is None else "")
         endpoint = self._entry(
@@ -159,7 +159,7 @@ class Site:
             own = None if load is None else Counter({job: n for job, n in load.items() if job.vo == vo})
             yield from self._share(name, vo, own)
 
-    def _share(self, endpoint: str, vo: str, load: Counter[Load] | None) -> Iterator[Entry]:
+    def _share(self, endpoint: str, vo: str, load: Counter[VoLoad] | None) -> Iterator[Entry]:
         name, environments = (
             f"{endpoint}_{vo}",
             [self._environment(kind) for kind in sorted(self.census.machines)],
@@ -224,7 +224,7 @@ def _values(value: object) -> list[str]:
     return [text for item in items if (text := openssl_text(str(item)).strip())]
 
 
-def _job_counts(prefix: str, load: Counter[Load] | None) -> dict[str, int]:
+def _job_counts(prefix: str, load: Counter[VoLoad] | None) -> dict[str, int]:
     if load is None:
         return {}
     states = {"Running": (_RUNNING, _SENDING_OUTPUT), "Waiting": (_IDLE,), "Suspended": (_HELD, _SUSPENDED)}
@@ -234,7 +234,7 @@ def _job_counts(prefix: str, load: Counter[Load] | None) -> dict[str, int]:
     return {f"{prefix}{state}Jobs": n for state, n in {"Total": sum(counts.values()), **counts}.items()}
 
 
-def _used_cpus(load: Counter[Load]) -> int:
+def _used_cpus(load: Counter[VoLoad]) -> int:
     return sum(job.cpus * n for job, n in load.items() if job.status in (_RUNNING, _SENDING_OUTPUT))
 
 

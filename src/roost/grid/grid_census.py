@@ -13,7 +13,7 @@ _SLOT = ["Machine", "TotalSlotCpus", "TotalSlotMemory", "Cpus", "State", "Arch",
 _SLOT += ["OpSysMajorVer", "ApelSpecs"]
 
 
-class Kind(NamedTuple):
+class MachineClass(NamedTuple):
     """Machines that a job could not tell apart."""
 
     arch: str
@@ -26,17 +26,17 @@ class Kind(NamedTuple):
     scores: tuple[tuple[str, float], ...]
 
 
-class Load(NamedTuple):
+class VoLoad(NamedTuple):
     vo: str
     status: int
     cpus: int
 
 
 class Census(NamedTuple):
-    machines: Counter[Kind]
+    machines: Counter[MachineClass]
     free_cpus: int
     version: str
-    jobs: dict[str, Counter[Load]]
+    jobs: dict[str, Counter[VoLoad]]
     """By the schedd's host; only for those that answered."""
 
 
@@ -57,13 +57,13 @@ def take(gateway_groups: Collection[str]) -> Census:
     )
 
 
-def _kind(slots: list[Ad]) -> Kind:
+def _kind(slots: list[Ad]) -> MachineClass:
     first = slots[0]
     specs = first.values.get("apelspecs")
     scores = (
         {name.lower(): as_number(score) for name, score in specs.items()} if isinstance(specs, dict) else {}
     )
-    return Kind(
+    return MachineClass(
         first.text("arch"),
         first.text("opsys"),
         first.text("opsysname"),
@@ -74,11 +74,11 @@ def _kind(slots: list[Ad]) -> Kind:
     )
 
 
-def _load(schedd: Any, _: Ad) -> Counter[Load]:
-    load: Counter[Load] = Counter()
+def _load(schedd: Any, _: Ad) -> Counter[VoLoad]:
+    load: Counter[VoLoad] = Counter()
 
     def count(job: Any) -> None:
-        load[Load(str(job["RoostVO"]), job["JobStatus"], int(as_number(job.get("RequestCpus"), 1)))] += 1
+        load[VoLoad(str(job["RoostVO"]), job["JobStatus"], int(as_number(job.get("RequestCpus"), 1)))] += 1
 
     constraint = "isString(RoostVO) && RoutedFromJobId isnt undefined"
     schedd.query(constraint, ["RoostVO", "JobStatus", "RequestCpus"], callback=count)

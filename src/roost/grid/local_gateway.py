@@ -11,7 +11,7 @@ from roost.condor.client import Client
 from roost.engine import Engine, account, master, ports
 from roost.errors import PoolFileError, RoostError
 from roost.grid import local_trust
-from roost.grid.endpoints import LOCAL_HOST, Endpoint, local_home, local_homes, local_port
+from roost.grid.endpoints import LOCAL_HOST, GatewayAddress, local_home, local_homes, local_port
 from roost.grid.local_trust import LocalTrust
 from roost.hosts.certificates import read_certificate
 from roost.poolfile import Pool
@@ -101,7 +101,7 @@ def _choose_port(running: LocalGateway, wanted: int | None) -> int:
 def _write(pool: Pool, grid: Grid, state: StateDir, engine: Engine, node: LocalNode, port: int) -> bool:
     running, trust = LocalGateway(local_home(state, node.id)), LocalTrust(state)
     home = running.home
-    certificate = Endpoint(LOCAL_HOST, port, home).certificate
+    certificate = GatewayAddress(LOCAL_HOST, port, home).certificate
     layout = gateway.Layout(
         port=port,
         maps=home,

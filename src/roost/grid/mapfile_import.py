@@ -21,14 +21,14 @@ _NULLS = re.compile(r"(/Role=NULL)?(/Capability=NULL)?\Z")
 _VO_UNKNOWN = "unknown"
 
 
-class Line(NamedTuple):
+class MapfileLine(NamedTuple):
     number: int
     keys: dict[str, str | bool]
     """Empty for a line that cannot be carried over."""
     problem: str = ""
 
 
-def convert(text: str, vo: str | None) -> list[Line]:
+def convert(text: str, vo: str | None) -> list[MapfileLine]:
     """Each line that maps a grid identity. An account's VO is taken from any FQAN that maps to it."""
     lines = list(_lines(text))
     vos: dict[object, set[str]] = {}
@@ -38,7 +38,7 @@ def convert(text: str, vo: str | None) -> list[Line]:
     return [_with_vo(line, vos.get(line.keys.get("user"), set()), vo) for line in lines]
 
 
-def _with_vo(line: Line, known: set[str], otherwise: str | None) -> Line:
+def _with_vo(line: MapfileLine, known: set[str], otherwise: str | None) -> MapfileLine:
     if "user" not in line.keys or "fqan" in line.keys:
         return line
     if vo := next(iter(known)) if len(known) == 1 else otherwise:
@@ -46,19 +46,19 @@ def _with_vo(line: Line, known: set[str], otherwise: str | None) -> Line:
     return line._replace(problem="needs a `vo`; add it, or give --vo")
 
 
-def toml(line: Line) -> str:
+def toml(line: MapfileLine) -> str:
     # A JSON string is a TOML string too, but for this one character.
     values = (f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in line.keys.items())
     return "[[grid.mappings]]\n" + "".join(values).replace("\x7f", "\\u007f")
 
 
-def _lines(text: str) -> Iterator[Line]:
+def _lines(text: str) -> Iterator[MapfileLine]:
     for number, line in enumerate(map(str.strip, text.split("\n")), 1):
         if not line or line.startswith("#"):
             continue
         parts = _LINE.fullmatch(line)
         if not parts or line.startswith("@"):
-            yield Line(
+            yield MapfileLine(
                 number,
                 {},
                 "import the included files too" if line.startswith("@") else "is not METHOD KEY ACCOUNT",
@@ -67,11 +67,11 @@ def _lines(text: str) -> Iterator[Line]:
             try:
                 keys = {**_identity(parts), **_account(parts["user"])}
                 Mapping.model_validate(keys if "refuse" in keys else {**keys, "vo": _VO_UNKNOWN})
-                yield Line(number, keys)
+                yield MapfileLine(number, keys)
             except ValidationError as error:
-                yield Line(number, {}, error.errors()[0]["msg"].removeprefix("Value error, "))
+                yield MapfileLine(number, {}, error.errors()[0]["msg"].removeprefix("Value error, "))
             except ValueError as error:
-                yield Line(number, {}, str(error))
+                yield MapfileLine(number, {}, str(error))
 
 
 def _identity(parts: re.Match[str]) -> dict[str, str | bool]:

@@ -16,8 +16,8 @@ from roost.condor.bindings import Bindings
 from roost.condor.client import Client
 from roost.errors import BatchUnavailable
 from roost.grid import remote_job as remote
-from roost.grid.credential import Credential, Proxy, Refusal, Token, distrust
-from roost.grid.endpoints import Endpoint
+from roost.grid.credential import BearerToken, Credential, Proxy, Refusal, distrust
+from roost.grid.endpoints import GatewayAddress
 from roost.poolfile.grid import Mapping
 from roost.render.knob import Knob, config_text, text
 from roost.state import write_file
@@ -37,7 +37,7 @@ _NO_DELEGATION = Refusal(
 )
 
 
-class Stage(NamedTuple):
+class ProbeStage(NamedTuple):
     stage: str
     ok: bool
     detail: str
@@ -47,7 +47,7 @@ class Stage(NamedTuple):
 
 @dataclass(frozen=True)
 class Probe:
-    endpoint: Endpoint
+    endpoint: GatewayAddress
     credential: Credential
     authorities: bytes
     """PEM, trusted besides those in `authority_dir`."""
@@ -61,7 +61,7 @@ class Probe:
     """Job attributes, as a pilot factory sets them."""
     timeout_s: float
 
-    def stages(self) -> Iterator[Stage]:
+    def stages(self) -> Iterator[ProbeStage]:
         """Ends after the first stage that fails. It leaves no job behind."""
         with tempfile.TemporaryDirectory(prefix="roost-gateway-") as scratch:
             directory = Path(scratch)
@@ -81,7 +81,7 @@ class Probe:
             Knob("SEC_CLIENT_AUTHENTICATION", "REQUIRED"),
             Knob(
                 "SEC_CLIENT_AUTHENTICATION_METHODS",
-                "SCITOKENS" if isinstance(self.credential, Token) else "SSL",
+                "SCITOKENS" if isinstance(self.credential, BearerToken) else "SSL",
             ),
             Knob("SCITOKENS_FILE", text(directory / "credential")),
             Knob("AUTH_SSL_USE_CLIENT_PROXY_ENV_VAR", isinstance(self.credential, Proxy)),
@@ -129,7 +129,7 @@ class _Logs:
 
 class _Failed(Exception):
     def __init__(self, refusal: Refusal, evidence: tuple[str, ...] = ()) -> None:
-        self.stage = Stage(refusal.stage, False, refusal.reason, refusal.fix, evidence)
+        self.stage = ProbeStage(refusal.stage, False, refusal.reason, refusal.fix, evidence)
 
 
 @dataclass
@@ -141,19 +141,19 @@ class _Run:
     nonce: str = field(default_factory=lambda: secrets.token_hex(8))
     address: str = ""
     user: str = ""
-    job: tuple[remote.Queue, int] | None = None
+    job: tuple[remote.RemoteSchedd, int] | None = None
 
-    def stages(self) -> Iterator[Stage]:
+    def stages(self) -> Iterator[ProbeStage]:
         steps = (self._connect, self._authenticate, self._map, self._route, self._run, self._fetch)
         for name, step in zip(STAGES, steps, strict=True):
             try:
-                yield Stage(name, True, step())
+                yield ProbeStage(name, True, step())
             except BatchUnavailable as error:
-                yield Stage(name, False, error.message, error.fix or "See the gateway's SchedLog.")
+                yield ProbeStage(name, False, error.message, error.fix or "See the gateway's SchedLog.")
                 return
             except _Failed as failure:
                 if failure.stage.stage != name:
-                    yield Stage(name, True, str(self.probe.credential))
+                    yield ProbeStage(name, True, str(self.probe.credential))
                 yield failure.stage
                 return
 
@@ -176,7 +176,7 @@ class _Run:
 
     def _authenticate(self) -> str:
         probe, credential = self.probe, self.probe.credential
-        variable = "BEARER_TOKEN_FILE" if isinstance(credential, Token) else "X509_USER_PROXY"
+        variable = "BEARER_TOKEN_FILE" if isinstance(credential, BearerToken) else "X509_USER_PROXY"
         self.bindings.call(remote.prepare, {variable: str(self.directory / "credential")})
         self.user = self.bindings.call(remote.knock, self.address, timeout=90) or ""
         if self.user:
@@ -184,7 +184,7 @@ class _Run:
         log = (self.directory / "client.log").read_text(errors="replace")
         refusal = distrust(log, probe.endpoint.host) or (
             credential.refusal(log, probe.audiences, probe.mappings)
-            if isinstance(credential, Token)
+            if isinstance(credential, BearerToken)
             else credential.refusal(log)
         )
         raise _Failed(refusal, self.logs.said("CollectorLog", "authentication of|Failed to map|DENIED|VOMS"))

@@ -9,7 +9,7 @@ from roost.errors import BatchUnavailable
 _unspooled: dict[int, Any] = {}
 
 
-class Queue(NamedTuple):
+class RemoteSchedd(NamedTuple):
     name: str
     address: str
     version: str
@@ -41,26 +41,26 @@ def knock(address: str) -> str | None:
     return str(answer["MyRemoteUserName"]) if answer.get("AuthorizationSucceeded") else None
 
 
-def locate(collector: str) -> Queue:
+def locate(collector: str) -> RemoteSchedd:
     """Behind an alias, this is how a client learns which gateway it has reached."""
     queues = htcondor.Collector(collector).locateAll(htcondor.DaemonType.Schedd)
     if not queues:
         raise BatchUnavailable("the gateway's collector knows of no schedd", "See its SchedLog.")
-    return Queue(queues[0]["Name"], queues[0]["MyAddress"], queues[0]["CondorVersion"])
+    return RemoteSchedd(queues[0]["Name"], queues[0]["MyAddress"], queues[0]["CondorVersion"])
 
 
-def submit(queue: Queue, description: dict[str, str]) -> int:
+def submit(queue: RemoteSchedd, description: dict[str, str]) -> int:
     result = queue.open().submit(htcondor.Submit(description), spool=True)
     _unspooled[result.cluster()] = result
     return int(result.cluster())
 
 
-def spool(queue: Queue, cluster: int) -> None:
+def spool(queue: RemoteSchedd, cluster: int) -> None:
     """Apart from `submit`, so that the caller knows which job to remove if this fails."""
     queue.open().spool(_unspooled.pop(cluster))
 
 
-def job(queue: Queue, cluster: int) -> RemoteJob:
+def job(queue: RemoteSchedd, cluster: int) -> RemoteJob:
     wanted = ["JobStatus", "RoutedToJobId", "HoldReason", "HoldReasonCode", "ExitCode"]
     ads = queue.open().query(f"ClusterId == {cluster}", wanted)
     if not ads:
@@ -76,9 +76,9 @@ def job(queue: Queue, cluster: int) -> RemoteJob:
     )
 
 
-def fetch(queue: Queue, cluster: int) -> None:
+def fetch(queue: RemoteSchedd, cluster: int) -> None:
     queue.open().retrieve(f"ClusterId == {cluster}")
 
 
-def remove(queue: Queue, cluster: int) -> None:
+def remove(queue: RemoteSchedd, cluster: int) -> None:
     queue.open().act(htcondor.JobAction.Remove, f"ClusterId == {cluster}")

@@ -11,7 +11,7 @@ import jwt
 from pydantic import BaseModel, Field
 
 from roost.errors import RoostError, UsageError
-from roost.hosts.records import Record
+from roost.hosts.records import StateRecord
 from roost.poolfile import Pool
 from roost.render.knob import Knob
 from roost.render.security import WORKER_RIGHTS, worker_identity
@@ -35,7 +35,7 @@ class Issued(BaseModel):
     """Whether `roost render` handed it to another tool, and so to machines that roost does not know."""
 
 
-class Register(Record):
+class Register(StateRecord):
     """Every worker token that has left this machine; never the tokens themselves."""
 
     tokens: list[Issued] = Field(default_factory=list)

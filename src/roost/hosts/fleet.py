@@ -10,16 +10,16 @@ from itertools import chain
 from roost import poolfile
 from roost.errors import RoostError
 from roost.hosts import ssh
-from roost.hosts.kit import Kit
+from roost.hosts.kit import BundleMaker
 from roost.hosts.records import Roster, Visited
-from roost.places.canary import Cohort, Rollout
+from roost.places.canary import CanaryRollout, Cohort
 from roost.places.place import Target
-from roost.places.report import HostUnreachable, NoConnection, Report
+from roost.places.report import HostUnreachable, NoConnection, NodeReport
 from roost.poolfile import Role
 from roost.render import script
 from roost.render.knob import digest
 
-Results = Iterator[tuple[Target, Report]]
+Results = Iterator[tuple[Target, NodeReport]]
 
 _AT_ONCE = 32
 _AT_ONCE_THROUGH_JUMP = 8  # by default sshd starts to drop the tenth connection that is still logging in
@@ -29,8 +29,8 @@ _PROBED_AT_ONCE = 500
 _PROGRAM = "/usr/local/sbin/roost-host"
 
 
-class Fleet:
-    def __init__(self, kit: Kit, targets: Sequence[Target], *, replace: bool = False) -> None:
+class HostSet:
+    def __init__(self, kit: BundleMaker, targets: Sequence[Target], *, replace: bool = False) -> None:
         self.kit = kit
         self.targets = targets
         self.roster = Roster.read(kit.state)
@@ -40,7 +40,7 @@ class Fleet:
     def with_role(self, role: Role) -> list[Target]:
         return [target for target in self.targets if role in self.kit.pool.groups[target.group].roles]
 
-    def plan(self, targets: Sequence[Target], *, patient: bool = False) -> dict[Target, Report]:
+    def plan(self, targets: Sequence[Target], *, patient: bool = False) -> dict[Target, NodeReport]:
         """`patient` is for machines that are still booting."""
         deadline = time.monotonic() + _BOOT_S
         found = dict(self._run(targets, "plan"))
@@ -51,7 +51,7 @@ class Fleet:
             found |= self._run(booting, "plan")
         return {target: found[target] for target in targets}
 
-    def apply(self, plans: Mapping[Target, Report], *, force: bool = False) -> Results:
+    def apply(self, plans: Mapping[Target, NodeReport], *, force: bool = False) -> Results:
         """Managers, then submit hosts, then the rest. Hosts that cannot be planned are passed over."""
         managers = [target for target in self.with_role("manager") if target in plans]
         submit = [target for target in self.with_role("submit") if target in plans and target not in managers]
@@ -61,7 +61,7 @@ class Fleet:
         def change(targets: Sequence[Target], evict: bool) -> Results:
             return self._change({target: plans[target] for target in targets}, flags, evict)
 
-        rollout = Rollout(lambda target: target.name, change, self._roll_back, force)
+        rollout = CanaryRollout(lambda target: target.name, change, self._roll_back, force)
         for stage in (managers, submit, [target for target in plans if target not in control]):
             due = {target: plans[target] for target in stage if self._is_due(target, plans[target])}
             settled = {target: plans[target] for target in stage if target not in due}
@@ -96,7 +96,7 @@ class Fleet:
         current = {target.name for target in self.targets}
         return [host.target for name, host in self.roster.hosts.items() if name not in current]
 
-    def plan_removal(self, targets: Sequence[Target], *, force: bool) -> dict[Target, Report]:
+    def plan_removal(self, targets: Sequence[Target], *, force: bool) -> dict[Target, NodeReport]:
         found = dict(self._remove(targets, ["--dry-run", *["--force"] * force]))
         return {target: found[target] for target in targets}
 
@@ -114,7 +114,7 @@ class Fleet:
 
     def on_a_manager(self, *argv: str) -> str:
         """The output of a command on the first manager that can be reached."""
-        report = Report(error=RoostError("the pool has no manager"))
+        report = NodeReport(error=RoostError("the pool has no manager"))
         for manager in self.with_role("manager"):
             report = ssh.run(manager, argv)
             if not isinstance(report.error, HostUnreachable):
@@ -123,12 +123,12 @@ class Fleet:
             raise report.error
         return "\n".join(report.lines)
 
-    def _is_due(self, target: Target, plan: Report) -> bool:
+    def _is_due(self, target: Target, plan: NodeReport) -> bool:
         unproved = "unproved" in plan.said("standing")
         return not plan.error and bool(plan.changes or unproved or not self.roster.is_member(target))
 
     def _cohorts(
-        self, due: Mapping[Target, Report], settled: Mapping[Target, Report]
+        self, due: Mapping[Target, NodeReport], settled: Mapping[Target, NodeReport]
     ) -> list[Cohort[Target]]:
         def kind(target: Target) -> tuple[str, frozenset[str]]:
             # A host's own knobs hide the group's, so it proves nothing for hosts without them.
@@ -141,7 +141,7 @@ class Fleet:
             alike[kind(target)].append(target)
         return [Cohort(targets, key in proved) for key, targets in alike.items()]
 
-    def _change(self, plans: Mapping[Target, Report], flags: list[str], evict: bool) -> Results:
+    def _change(self, plans: Mapping[Target, NodeReport], flags: list[str], evict: bool) -> Results:
         for target in plans:
             earlier = self.roster.hosts.get(target.name) or Visited(target=target)
             self.roster.hosts[target.name] = earlier.model_copy(update={"target": target, "member": False})
@@ -161,7 +161,7 @@ class Fleet:
         finally:
             self.roster.write(self.kit.state)
 
-    def _roll_back(self, target: Target) -> Report:
+    def _roll_back(self, target: Target) -> NodeReport:
         ((_, report),) = self._run([target], "roll-back")
         self.roster.hosts[target.name].member = bool(report.said("restored"))
         return report
@@ -169,7 +169,7 @@ class Fleet:
     def _run(self, targets: Sequence[Target], *arguments: str, width: int = _AT_ONCE) -> Results:
         scripts = {target: self._script(target) for target in targets}
 
-        def run(target: Target) -> Report:
+        def run(target: Target) -> NodeReport:
             return ssh.run_script(target, scripts[target], *arguments, "--name", target.name, *self._flags)
 
         return in_parallel(targets, run, width)
@@ -187,7 +187,7 @@ class Fleet:
         return in_parallel(targets, lambda target: ssh.run_script(target, text, *flags))
 
 
-def _fitness(plan: Report) -> tuple[bool, bool, bool, bool, int]:
+def _fitness(plan: NodeReport) -> tuple[bool, bool, bool, bool, int]:
     """Least for the best canary: one that has begun, else a healthy one with the least to lose."""
     standing, waiting = plan.said("standing"), bool(plan.said("waiting"))
     begun = "refused" in standing or ("unproved" in standing and not plan.changes)
@@ -203,18 +203,20 @@ def _probe(submitter: Target, nodes: Sequence[Target]) -> Results:
             cause = report.error or stuck[node.name] or "it ended with no output"
             yield (
                 node,
-                Report(
+                NodeReport(
                     error=RoostError(f"its probe job did not run: {cause}", f"See `roost why {node.name}`.")
                 ),
             )
         else:
             yield (
                 node,
-                Report(("note: ran a probe job" if node.name in ran else "note: in use, so not probed",)),
+                NodeReport(("note: ran a probe job" if node.name in ran else "note: in use, so not probed",)),
             )
 
 
-def in_parallel(targets: Sequence[Target], run: Callable[[Target], Report], width: int = _AT_ONCE) -> Results:
+def in_parallel(
+    targets: Sequence[Target], run: Callable[[Target], NodeReport], width: int = _AT_ONCE
+) -> Results:
     """Results as they come."""
     if any(target.ssh_options for target in targets):
         width = min(width, _AT_ONCE_THROUGH_JUMP)

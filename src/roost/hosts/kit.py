@@ -23,7 +23,7 @@ _UNISSUED = "a token that is yet to be issued"
 
 
 @dataclass(frozen=True)
-class Kit:
+class BundleMaker:
     pool: Pool
     pool_file: Path
     state: StateDir

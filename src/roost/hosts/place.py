@@ -9,11 +9,11 @@ from roost.condor import priorities
 from roost.errors import RoostError
 from roost.hosts import controller, recovery, retirement, ssh
 from roost.hosts.credentials import Register
-from roost.hosts.fleet import Fleet, Results
-from roost.hosts.kit import Kit
+from roost.hosts.fleet import HostSet, Results
+from roost.hosts.kit import BundleMaker
 from roost.places.listener import Listener
 from roost.places.place import Failures, NodePlan, Place, Proposal, Target, UpRequest
-from roost.places.report import BUSY, Report, jobs_in_the_way
+from roost.places.report import BUSY, NodeReport, jobs_in_the_way
 from roost.poolfile import Pool
 from roost.render import sizing
 from roost.state import StateDir
@@ -31,7 +31,7 @@ class SshHosts(Place):
         self._state = state
         self._makers = makers
         self._listener = listener
-        self._plans: dict[Target, Report] = {}
+        self._plans: dict[Target, NodeReport] = {}
 
     def plan(self, request: UpRequest) -> Proposal:
         fleet, scope = self._fleet(request), request.scope
@@ -97,11 +97,11 @@ class SshHosts(Place):
             )
         return failures
 
-    def _fleet(self, request: UpRequest, *, issuing: bool = False) -> Fleet:
+    def _fleet(self, request: UpRequest, *, issuing: bool = False) -> HostSet:
         """Made afresh at each use: the first `up` settles the pool's id, and so names, halfway through."""
-        kit = Kit.of(self._pool, self._file, self._state)
+        kit = BundleMaker.of(self._pool, self._file, self._state)
         kit = dataclasses.replace(kit, controller=request.controller, issuing=issuing)
-        return Fleet(kit, targets(self._pool, self._makers), replace=request.replace)
+        return HostSet(kit, targets(self._pool, self._makers), replace=request.replace)
 
     def _made_by_changing_places(self) -> list[Target]:
         return [target for maker in self._makers if maker.changing for target in maker.hosts()]
@@ -119,7 +119,7 @@ class SshHosts(Place):
                 memory_mib[target.group] = min(host_mib, memory_mib.get(target.group, host_mib))
         sizing.refuse_undersized(self._pool, memory_mib, cpus)
 
-    def _refuse_while_busy(self, fleet: Fleet, plans: Mapping[Target, Report]) -> None:
+    def _refuse_while_busy(self, fleet: HostSet, plans: Mapping[Target, NodeReport]) -> None:
         """Hosts refuse for themselves. A provider's nodes cannot, so the submit hosts must vouch for them."""
         failures = {target.name: plan.error for target, plan in plans.items() if plan.error}
         if busy := [name for name, error in failures.items() if error.message == BUSY]:
@@ -145,5 +145,5 @@ def told(results: Results, listener: Listener) -> Failures:
     return failures
 
 
-def _node_plans(plans: Mapping[Target, Report], *, leaving: bool = False) -> list[NodePlan]:
+def _node_plans(plans: Mapping[Target, NodeReport], *, leaving: bool = False) -> list[NodePlan]:
     return [NodePlan(target.name, target.group, report, leaving) for target, report in plans.items()]

@@ -10,7 +10,7 @@ from roost.places.place import Target
 from roost.state import StateDir, write_file
 
 
-class Record(BaseModel):
+class StateRecord(BaseModel):
     format: Literal[1] = 1
 
     @classmethod
@@ -42,7 +42,7 @@ class Visited(BaseModel):
     """Whether it was drained because it left the pool file."""
 
 
-class Roster(Record):
+class Roster(StateRecord):
     """The hosts that `up` has touched, so that it can finish with them, or take them out again."""
 
     hosts: dict[str, Visited] = {}

@@ -15,7 +15,7 @@ from roost.hosts.credentials import Issued, Register
 from roost.hosts.fleet import in_parallel
 from roost.hosts.records import Roster
 from roost.places.place import Target
-from roost.places.report import Report
+from roost.places.report import NodeReport
 from roost.poolfile import Pool
 from roost.render.bundle import CONFIG_DIR, SIGNING_KEY, holds_key
 from roost.state import StateDir, write_file
@@ -118,7 +118,7 @@ def _key_holders(pool: Pool, state: StateDir, targets: Sequence[Target]) -> list
     return sorted(holders, key=lambda target: "manager" not in pool.groups[target.group].roles)
 
 
-def _refuse_another_key(issuer: Issuer, answers: Sequence[Report]) -> None:
+def _refuse_another_key(issuer: Issuer, answers: Sequence[NodeReport]) -> None:
     digest = hashlib.sha256(issuer.key_file.read_bytes()).hexdigest()
     if not any(digest in answer.said("digest") for answer in answers):
         raise StateUnavailable(
@@ -128,7 +128,7 @@ def _refuse_another_key(issuer: Issuer, answers: Sequence[Report]) -> None:
         )
 
 
-def _news(register: Register, answers: Sequence[Report]) -> tuple[Issued, ...]:
+def _news(register: Register, answers: Sequence[NodeReport]) -> tuple[Issued, ...]:
     """The tokens that the register lacks, or does not know to be revoked."""
     ours = {token.id: token for token in register.tokens}
     theirs: dict[str, Issued] = {}

@@ -8,10 +8,10 @@ from jwt.utils import base64url_decode
 
 from roost.hosts import credentials, ssh
 from roost.hosts.credentials import SHORT_ID, Issued, Register
-from roost.hosts.fleet import Fleet, Results, in_parallel
-from roost.hosts.kit import Kit
+from roost.hosts.fleet import HostSet, Results, in_parallel
+from roost.hosts.kit import BundleMaker
 from roost.places.place import Target
-from roost.places.report import BUSY, HostUnreachable, Report
+from roost.places.report import BUSY, HostUnreachable, NodeReport
 from roost.render.bundle import TOKEN, holds_key
 
 _UNIT = "roost-leave.service"
@@ -37,19 +37,19 @@ condor_drain -cancel {_STARTD} </dev/null >&2 && echo "note: back in the pool fi
 """
 
 
-def plan(fleet: Fleet) -> dict[Target, Report]:
+def plan(fleet: HostSet) -> dict[Target, NodeReport]:
     """What `retire` would do."""
     plans = fleet.plan_removal(fleet.retired(), force=False)
     for target, found in plans.items():
         if isinstance(found.error, HostUnreachable):
-            plans[target] = Report(("change: forget it and revoke its token, as it cannot be reached",))
+            plans[target] = NodeReport(("change: forget it and revoke its token, as it cannot be reached",))
         elif _is_busy(found):
             drain = ("change: take no new job, and leave the pool when the last has ended",)
-            plans[target] = Report(() if fleet.roster.hosts[target.name].leaving else drain)
+            plans[target] = NodeReport(() if fleet.roster.hosts[target.name].leaving else drain)
     return plans
 
 
-def reopen(fleet: Fleet) -> Results:
+def reopen(fleet: HostSet) -> Results:
     """Call off the drain of hosts that are in the file again. It comes before they are configured."""
     hosts = fleet.roster.hosts
     back = [target for target in fleet.targets if target.name in hosts and hosts[target.name].leaving]
@@ -59,7 +59,7 @@ def reopen(fleet: Fleet) -> Results:
         yield target, report
 
 
-def retire(fleet: Fleet) -> Results:
+def retire(fleet: HostSet) -> Results:
     """Remove the empty hosts and drain the busy ones; then revoke each token that no member needs."""
     gone, busy = [], []
     for target, report in fleet.remove(fleet.retired(), force=False):
@@ -82,11 +82,11 @@ def retire(fleet: Fleet) -> Results:
         yield from _tell_key_holders(fleet, unneeded)
 
 
-def _is_busy(report: Report) -> bool:
+def _is_busy(report: NodeReport) -> bool:
     return report.error is not None and report.error.message == BUSY
 
 
-def _unneeded(fleet: Fleet, gone: Sequence[Target]) -> set[str]:
+def _unneeded(fleet: HostSet, gone: Sequence[Target]) -> set[str]:
     """The tokens from `up` that are no listed host's current one, and that no member holds any more.
 
     Among them is the one that a group's hosts shared before each had its own.
@@ -115,7 +115,7 @@ def _standing(register: Register) -> list[Issued]:
     return [t for t in register.tokens if t.issued_for == "up" and t.expires is None and not t.revoked]
 
 
-def _is_rendered(kit: Kit, token: Issued) -> bool:
+def _is_rendered(kit: BundleMaker, token: Issued) -> bool:
     if token.host or token.rendered:
         return token.rendered
     file = kit.exported(token.group) / TOKEN.name
@@ -135,7 +135,7 @@ def _held(hosts: Sequence[Target]) -> dict[Target, str | None]:
     return held
 
 
-def _forget(fleet: Fleet, gone: Sequence[Target]) -> Mapping[Target, Report]:
+def _forget(fleet: HostSet, gone: Sequence[Target]) -> Mapping[Target, NodeReport]:
     """A host stays on the roster for as long as a token that it may hold works."""
     register, pool = Register.read(fleet.kit.state), fleet.kit.pool
     shared = {token.group: token for token in _standing(register) if not token.host}
@@ -162,10 +162,10 @@ def _forget(fleet: Fleet, gone: Sequence[Target]) -> Mapping[Target, Report]:
         )
         done.append(target)
     fleet.forget(done)
-    return {target: Report((f"note: {note}",)) for target, note in notes.items()}
+    return {target: NodeReport((f"note: {note}",)) for target, note in notes.items()}
 
 
-def _tell_key_holders(fleet: Fleet, revoked: Collection[str]) -> Results:
+def _tell_key_holders(fleet: HostSet, revoked: Collection[str]) -> Results:
     """Only those that are otherwise up to date: a change that was held back must not slip in with this."""
     kit = fleet.kit
     holders = [t for t in fleet.targets if holds_key(kit.pool.groups[t.group])]
@@ -173,7 +173,7 @@ def _tell_key_holders(fleet: Fleet, revoked: Collection[str]) -> Results:
     ready = [target for target in holders if not plans[target].error and not plans[target].changes]
     for target in holders:
         if target not in ready:
-            yield target, Report(("note: learns of the revoked tokens at the next `roost up`",))
-    informed = Fleet(dataclasses.replace(kit, revoked=kit.revoked | set(revoked)), fleet.targets)
+            yield target, NodeReport(("note: learns of the revoked tokens at the next `roost up`",))
+    informed = HostSet(dataclasses.replace(kit, revoked=kit.revoked | set(revoked)), fleet.targets)
     informed.roster = fleet.roster
     yield from informed.apply(informed.plan(ready))

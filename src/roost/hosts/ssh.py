@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from roost.errors import RoostError
 from roost.places.place import Target
-from roost.places.report import HostUnreachable, NoConnection, Report
+from roost.places.report import HostUnreachable, NoConnection, NodeReport
 from roost.poolfile import Pool
 
 SSH_FAILED = 255
@@ -72,7 +72,7 @@ def command(target: Target, argv: Sequence[str], *, terminal: bool = False) -> l
     ]
 
 
-def run(target: Target, argv: Sequence[str], stdin: str = "") -> Report:
+def run(target: Target, argv: Sequence[str], stdin: str = "") -> NodeReport:
     """Failure is part of the report, so that one host stops no other."""
     try:
         done = subprocess.run(
@@ -82,12 +82,12 @@ def run(target: Target, argv: Sequence[str], stdin: str = "") -> Report:
         raise RoostError("this machine has no ssh", "Install OpenSSH's client.") from None
     except subprocess.TimeoutExpired:
         problem = f"no end after {_LONGEST_RUN_S // 60} minutes"
-        return Report(error=RoostError(problem, "See what roost-host is waiting for there."))
+        return NodeReport(error=RoostError(problem, "See what roost-host is waiting for there."))
     lines = tuple(done.stdout.splitlines())
-    return Report(lines, failure(done.returncode, done.stderr) if done.returncode else None)
+    return NodeReport(lines, failure(done.returncode, done.stderr) if done.returncode else None)
 
 
-def run_script(target: Target, script: str, *arguments: str) -> Report:
+def run_script(target: Target, script: str, *arguments: str) -> NodeReport:
     return run(target, ["sh", "-s", "--", *arguments], script)
 
 
@@ -111,7 +111,7 @@ def first_to_answer(targets: Sequence[Target]) -> Target:
 def failure(status: int, stderr: str) -> RoostError:
     """The cause, from what ssh, sudo or `roost-host` wrote."""
     lines = [line.rstrip() for line in stderr.splitlines() if line.strip()]
-    said = Report(tuple(lines))
+    said = NodeReport(tuple(lines))
     if errors := said.said("error"):
         evidence = [line for line in lines if line.startswith("    ")]
         return RoostError("\n".join([errors[-1], *evidence]), next(iter(said.said("fix")), None))

@@ -22,7 +22,7 @@ _LEAVE_S = 30
 
 
 @dataclass(frozen=True)
-class Load:
+class SleepJobs:
     jobs: int
     sleep: timedelta
     patience: timedelta
@@ -70,7 +70,7 @@ class Timeline:
             self.last_finish_s = now_s
 
 
-def run(client: Client, load: Load, progress: Callable[[Timeline], None]) -> Timeline:
+def run(client: Client, load: SleepJobs, progress: Callable[[Timeline], None]) -> Timeline:
     """Submit the jobs and follow them to their end. However this ends, none is left in the queue."""
     with Bindings(client) as bindings, _workplace(client, load) as directory:
         bindings.start()
@@ -100,7 +100,7 @@ def run(client: Client, load: Load, progress: Callable[[Timeline], None]) -> Tim
 
 
 @contextlib.contextmanager
-def _workplace(client: Client, load: Load) -> Iterator[Path]:
+def _workplace(client: Client, load: SleepJobs) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix="roost-loadtest-", ignore_cleanup_errors=True) as directory:
         try:
             yield Path(directory)
@@ -117,7 +117,7 @@ def _workplace(client: Client, load: Load) -> Iterator[Path]:
                     time.sleep(_POLL_S)
 
 
-def _submit(client: Client, load: Load, directory: Path) -> int:
+def _submit(client: Client, load: SleepJobs, directory: Path) -> int:
     lines = [
         "executable = /bin/sleep",
         "transfer_executable = false",

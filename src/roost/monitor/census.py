@@ -18,7 +18,7 @@ _NOTHING = Resources()
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class NodeEntry:
     name: str
     state: str
     group: str | None = None
@@ -38,7 +38,7 @@ def short_name(pool: Pool, user: str) -> str:
     return user.removesuffix(f"@{pool.domain}")
 
 
-def take(pool: Pool, tick: Tick, faults: Sequence[DaemonFault] = ()) -> list[Entry]:
+def take(pool: Pool, tick: Tick, faults: Sequence[DaemonFault] = ()) -> list[NodeEntry]:
     """In order of name."""
     snapshot = tick.snapshot
     machines = {entry.name: entry for entry in (*_just_launched(tick), *_machines(snapshot))}
@@ -55,14 +55,14 @@ def take(pool: Pool, tick: Tick, faults: Sequence[DaemonFault] = ()) -> list[Ent
         entries.append(_with_ad(pool, known, node))
     entries += machines.values()
     entries += (
-        Entry(host, "missing", group, note="listed in the pool file, and not in the collector")
+        NodeEntry(host, "missing", group, note="listed in the pool file, and not in the collector")
         for host, group in hosts.items()
         if host not in seen
     )
     return sorted(_with_faults(pool, entries, faults), key=lambda entry: entry.name)
 
 
-def _with_faults(pool: Pool, entries: list[Entry], faults: Sequence[DaemonFault]) -> Iterator[Entry]:
+def _with_faults(pool: Pool, entries: list[NodeEntry], faults: Sequence[DaemonFault]) -> Iterator[NodeEntry]:
     """A node whose startd has failed offers nothing, whatever its last ad says."""
     startds = [fault for fault in faults if fault.daemon == "startd"]
     known = HostIndex(entry.name for entry in entries if startds)
@@ -73,20 +73,20 @@ def _with_faults(pool: Pool, entries: list[Entry], faults: Sequence[DaemonFault]
         else:
             yield entry
     for name, fault in failed.items():
-        yield Entry(name, "missing", fault.group if fault.group in pool.groups else None, note=str(fault))
+        yield NodeEntry(name, "missing", fault.group if fault.group in pool.groups else None, note=str(fault))
 
 
-def _just_launched(tick: Tick) -> Iterator[Entry]:
+def _just_launched(tick: Tick) -> Iterator[NodeEntry]:
     launched = {action.subject: action.nodes for action in tick.actions if not action.failure}
     for sold in tick.snapshot.offerings:
         for name in launched.get(sold.key, ()):
             place = sold.group, sold.machine, sold.zone
-            yield Entry(
+            yield NodeEntry(
                 name, "booting", *place, sold.resources, cost_per_hour=sold.cost_per_hour, elastic=True
             )
 
 
-def _machines(snapshot: Snapshot) -> Iterator[Entry]:
+def _machines(snapshot: Snapshot) -> Iterator[NodeEntry]:
     """Elastic nodes, as they are if HTCondor has not heard of them."""
     offerings = {offering.key: offering for offering in snapshot.offerings}
     instances = {instance.id: instance for instance in snapshot.instances}
@@ -115,22 +115,24 @@ def _machines(snapshot: Snapshot) -> Iterator[Entry]:
         if instance and instance.state is InstanceState.STOPPED:
             price, note = 0.0, "its machine has stopped"
         group, machine, zone = key.split("/", 2)
-        yield Entry(name, state, group, machine, zone, total, cost_per_hour=price, elastic=True, note=note)
+        yield NodeEntry(
+            name, state, group, machine, zone, total, cost_per_hour=price, elastic=True, note=note
+        )
 
 
-def _unlisted(pool: Pool, snapshot: Snapshot, node: Node, host_of: str | None) -> Entry:
+def _unlisted(pool: Pool, snapshot: Snapshot, node: Node, host_of: str | None) -> NodeEntry:
     """A node that no provider lists. Its ad may name any group: a worker's token is enough to write one."""
     name = node.group if node.group in pool.groups else host_of
     if name is None:
-        return Entry(node.name, "idle")
+        return NodeEntry(node.name, "idle")
     group = pool.groups[name]
     # An elastic node's ad can outlive its machine.
     gone = group.elastic and node.id and isinstance(snapshot.supplies.get(group.provider or ""), Supply)
     machine = group.machines[0].type if len(group.machines) == 1 else None
-    return Entry(node.name, "stopping" if gone else "idle", name, machine)
+    return NodeEntry(node.name, "stopping" if gone else "idle", name, machine)
 
 
-def _with_ad(pool: Pool, entry: Entry, node: Node) -> Entry:
+def _with_ad(pool: Pool, entry: NodeEntry, node: Node) -> NodeEntry:
     if entry.state == "stopping" and not node.claims:
         return replace(entry, total=node.total)
     parts = defaultdict(list)

@@ -47,7 +47,7 @@ _ADD_ON = "ON CONFLICT DO UPDATE SET " + ", ".join(
 _TOTALS = ", ".join(f"total({name})" for name in Amounts._fields)
 
 
-class Damaged(StateUnavailable):
+class DamagedHistory(StateUnavailable):
     """Start a new file."""
 
 
@@ -68,7 +68,7 @@ class Notes:
     saved: float = 0.0
 
 
-class Journal:
+class HistoryDatabase:
     def __init__(self, state: StateDir) -> None:
         self.path: Path = state.root / "history.db"
 
@@ -101,12 +101,12 @@ class Journal:
         """All or nothing, so that a job is counted exactly when its cursor moves."""
         try:
             self._save(notes, now)
-        except Damaged as error:
+        except DamagedHistory as error:
             self.set_aside(error)
             self._save(notes, now)
         notes.unsaved_usage, notes.saved = {}, now
 
-    def set_aside(self, damage: Damaged) -> None:
+    def set_aside(self, damage: DamagedHistory) -> None:
         with _translated(self.path):
             kept = set_aside(self.path)
         log.warning("%s; it is kept as %s, and usage starts again from now", damage, kept)
@@ -153,7 +153,7 @@ def _translated(path: Path) -> Iterator[None]:
                 f"cannot use {path}: {reason}", "Free some space or mend the permissions."
             ) from None
         fix = "Restore it from a backup, or let the controller start a new one."
-        raise Damaged(f"{path} is damaged ({str(error).splitlines()[0][:100]})", fix) from None
+        raise DamagedHistory(f"{path} is damaged ({str(error).splitlines()[0][:100]})", fix) from None
 
 
 def _rows(database: sqlite3.Connection, source: str, kind: type[T]) -> list[T]:

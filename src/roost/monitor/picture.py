@@ -10,7 +10,7 @@ from roost.controller.tick import Tick
 from roost.model.pool_view import DaemonFault, PoolView, Unavailable
 from roost.model.snapshot import Snapshot
 from roost.monitor import census, usage
-from roost.monitor.census import JOINED, Entry, short_name
+from roost.monitor.census import JOINED, NodeEntry, short_name
 from roost.monitor.decisions import Decision
 from roost.monitor.history import Sample
 from roost.poolfile import Pool
@@ -22,7 +22,7 @@ Json = dict[str, Any]
 class Picture:
     """A figure that is not known is None, never zero."""
 
-    nodes: list[Entry]
+    nodes: list[NodeEntry]
     rates: usage.Rates
     summary: Json
     """The public form of all but the nodes."""
@@ -108,7 +108,7 @@ def _without_echo(hold: str, unavailable: Sequence[tuple[str, str]]) -> str:
     return hold
 
 
-def _totals(pool: Pool, nodes: Sequence[Entry], known: bool) -> Json:
+def _totals(pool: Pool, nodes: Sequence[NodeEntry], known: bool) -> Json:
     joined = [node for node in nodes if node.state in JOINED]
     cpus = {
         "total": sum(node.total.cpus for node in joined),
@@ -134,11 +134,11 @@ def _jobs(view: PoolView | None) -> Json:
     return {state: sum(getattr(queue, state) for queue in view.queues) for state in states}
 
 
-def _cost(nodes: Sequence[Entry]) -> float:
+def _cost(nodes: Sequence[NodeEntry]) -> float:
     return round(sum((node.cost_per_hour for node in nodes), 0.0), 6)
 
 
-def _groups(pool: Pool, snapshot: Snapshot, nodes: Sequence[Entry]) -> Iterator[Json]:
+def _groups(pool: Pool, snapshot: Snapshot, nodes: Sequence[NodeEntry]) -> Iterator[Json]:
     members = defaultdict(list)
     for node in nodes:
         members[node.group].append(node)
@@ -196,7 +196,7 @@ def _jobs_by_user(view: PoolView) -> dict[str, Counter[str]]:
     return jobs
 
 
-def _node(node: Entry) -> Json:
+def _node(node: NodeEntry) -> Json:
     return {
         "name": node.name,
         "group": node.group,

@@ -52,7 +52,7 @@ def details(batch: CondorBatch, view: PoolView) -> Details:
         return found._replace(troubles=(*found.troubles, ("list of jobs", str(error))))
 
 
-class Reader:
+class JobPoller:
     def __init__(self, client: Client, pool: Pool, recorder: Recorder) -> None:
         self._client = client
         self._pool = pool

@@ -18,7 +18,7 @@ from roost.controller.tick import Seconds, Tick
 from roost.errors import StateUnavailable
 from roost.model.pool_view import DaemonFault
 from roost.monitor import decisions, picture, usage
-from roost.monitor.journal import MOST_DECISIONS, Damaged, Journal, Notes
+from roost.monitor.journal import MOST_DECISIONS, DamagedHistory, HistoryDatabase, Notes
 from roost.monitor.picture import Picture
 from roost.poolfile import Pool
 
@@ -59,7 +59,7 @@ class Seen:
 class Recorder:
     """The `take_` methods return at once, and may be called from any thread."""
 
-    def __init__(self, journal: Journal) -> None:
+    def __init__(self, journal: HistoryDatabase) -> None:
         self._journal = journal
         self._work: queue.Queue[Callable[[], None] | None] = queue.Queue(_BACKLOG)
         self._thread = threading.Thread(target=self._run, name="recorder", daemon=True)
@@ -107,7 +107,7 @@ class Recorder:
     def _load(self) -> Notes:
         try:
             return self._journal.load(time.time())
-        except Damaged as error:
+        except DamagedHistory as error:
             with contextlib.suppress(StateUnavailable):
                 self._journal.set_aside(error)
         except StateUnavailable as error:

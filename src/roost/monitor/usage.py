@@ -9,7 +9,7 @@ from typing import NamedTuple
 from roost.condor.activity import Finished
 from roost.model.hostnames import HostIndex
 from roost.model.resources import Resources
-from roost.monitor.census import Entry, short_name
+from roost.monitor.census import NodeEntry, short_name
 from roost.monitor.history import pieces
 from roost.poolfile import Pool
 
@@ -46,7 +46,7 @@ def day_of(time: float) -> str:
     return datetime.fromtimestamp(time, UTC).date().isoformat()
 
 
-def rates(nodes: Sequence[Entry]) -> Rates:
+def rates(nodes: Sequence[NodeEntry]) -> Rates:
     """A node's price is split by the largest share of cores, memory or GPUs that each user holds."""
     sums: dict[tuple[str, str], list[float]] = defaultdict(lambda: [0.0] * 4)
     for node in nodes:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from roost.errors import RoostError, UsageError
-from roost.places.report import NoConnection, Report
+from roost.places.report import NoConnection, NodeReport
 from roost.poolfile.fields import nearest
 
 Node = TypeVar("Node")
@@ -42,18 +42,20 @@ class Cohort(Generic[Node]):
 
 
 @dataclass
-class Rollout(Generic[Node]):
+class CanaryRollout(Generic[Node]):
     name: Callable[[Node], str]
-    change: Callable[[Sequence[Node], bool], Iterable[tuple[Node, Report]]]
+    change: Callable[[Sequence[Node], bool], Iterable[tuple[Node, NodeReport]]]
     """Changes nodes, evicting jobs only if told to. A report has an error unless the node then works, or
     says `waiting` if the change takes effect when the node's jobs have ended."""
-    roll_back: Callable[[Node], Report]
+    roll_back: Callable[[Node], NodeReport]
     """Says `restored` if the node had an earlier state to go back to."""
     force: bool = False
     stopped_by: str | None = None
     """The canary that failed. From then on nothing is changed, in this run or a further one."""
 
-    def run(self, cohorts: Iterable[Cohort[Node]], new: Sequence[Node] = ()) -> Iterator[tuple[Node, Report]]:
+    def run(
+        self, cohorts: Iterable[Cohort[Node]], new: Sequence[Node] = ()
+    ) -> Iterator[tuple[Node, NodeReport]]:
         """`new` nodes run nothing yet, so they have nothing to lose and prove nothing."""
         rest = list(new)
         for cohort in cohorts:
@@ -71,21 +73,21 @@ class Rollout(Generic[Node]):
                 rest += others
         if self.stopped_by:
             yield from (
-                (node, Report((f"note: left as it was, as {self.stopped_by} failed",))) for node in rest
+                (node, NodeReport((f"note: left as it was, as {self.stopped_by} failed",))) for node in rest
             )
         else:
             yield from self._change(rest, evict=False)
 
-    def _change(self, nodes: Sequence[Node], *, evict: bool) -> Iterator[tuple[Node, Report]]:
+    def _change(self, nodes: Sequence[Node], *, evict: bool) -> Iterator[tuple[Node, NodeReport]]:
         for node, report in self.change(nodes, evict):
             # A node that we lost touch with may be doing well. The next `up` finds out.
             if report.error and not isinstance(report.error, NoConnection):
-                yield node, Report(report.lines, _with_sequel(report.error, self.roll_back(node)))
+                yield node, NodeReport(report.lines, _with_sequel(report.error, self.roll_back(node)))
             else:
                 yield node, report
 
-    def _held_for(self, canary: Node) -> Report:
-        return Report(
+    def _held_for(self, canary: Node) -> NodeReport:
+        return NodeReport(
             error=RoostError(
                 f"left as it was: {self.name(canary)} tries the change first, when its jobs have ended",
                 "Run `roost up` again then. `--force` tries it now, and evicts that one node's jobs.",
@@ -93,7 +95,7 @@ class Rollout(Generic[Node]):
         )
 
 
-def _with_sequel(error: RoostError, undoing: Report) -> RoostError:
+def _with_sequel(error: RoostError, undoing: NodeReport) -> RoostError:
     if undoing.error:
         return RoostError(f"{error.message}\nRolling it back failed too: {undoing.error}", error.fix)
     if undoing.said("restored"):

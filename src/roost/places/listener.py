@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable, Iterator, Sequence
 
 from roost.model.finding import Finding
-from roost.places.report import Report
+from roost.places.report import NodeReport
 
 
 class Listener:
@@ -16,7 +16,7 @@ class Listener:
     def found(self, findings: Sequence[Finding]) -> None:
         """Faults and warnings that were met on the way."""
 
-    def node_done(self, name: str, report: Report) -> None:
+    def node_done(self, name: str, report: NodeReport) -> None:
         """One node has been changed, or has failed."""
 
     @contextlib.contextmanager

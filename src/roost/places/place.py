@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from roost.errors import RoostError
 from roost.places.canary import WHOLE_POOL, Scope
-from roost.places.report import Report
+from roost.places.report import NodeReport
 
 Failures = dict[str, RoostError]
 """By the name of the node. Each stopped the work on that node alone."""
@@ -42,7 +42,7 @@ class NodePlan(NamedTuple):
 
     name: str
     group: str
-    report: Report
+    report: NodeReport
     leaving: bool = False
     """Whether it is no longer in the pool file."""
 

@@ -23,7 +23,7 @@ class HostUnreachable(NoConnection):
 
 
 @dataclass(frozen=True)
-class Report:
+class NodeReport:
     lines: tuple[str, ...] = ()
     error: RoostError | None = None
 

@@ -9,7 +9,7 @@ from pydantic import PlainValidator, WithJsonSchema, model_validator
 from roost.poolfile.fields import DNS_NAME, FilePath, Flag, HostName, Invalid, Table
 
 
-class Endpoint(NamedTuple):
+class ListenAddress(NamedTuple):
     host: str
     port: int
 
@@ -44,9 +44,10 @@ def is_loopback(host: str) -> bool:
 class Web(Table):
     """The live page and the metrics."""
 
-    listen: Annotated[Endpoint, PlainValidator(Endpoint.parse), WithJsonSchema({"type": "string"})] | None = (
-        None
-    )
+    listen: (
+        Annotated[ListenAddress, PlainValidator(ListenAddress.parse), WithJsonSchema({"type": "string"})]
+        | None
+    ) = None
     """Where the controller serves them, as `HOST:PORT`. By default `127.0.0.1:8618`, or a free port if that
     one is taken. An address that is not loopback needs `token_file` or `public`."""
     token_file: FilePath | None = None
@@ -67,5 +68,5 @@ class Web(Table):
             raise Invalid(("listen",), problem)
         return self
 
-    def allows(self, endpoint: Endpoint) -> bool:
+    def allows(self, endpoint: ListenAddress) -> bool:
         return endpoint.loopback or self.public or self.token_file is not None

@@ -13,7 +13,7 @@ from roost.condor import adverts
 from roost.condor.ads import Ad
 from roost.condor.demand import Waiting
 from roost.condor.library import classad
-from roost.condor.matching import Matcher, Target
+from roost.condor.matching import EmptyMachine, Matcher
 from roost.simulator.job import Job
 from roost.simulator.trace import EXPORT, LONGEST_S, BadTrace, Format, Trace, lines, opened
 
@@ -40,7 +40,7 @@ def from_ads(
 ) -> Trace:
     """`sources` come with their line numbers. Without `match`, only the jobs' sizes count."""
     targets = [
-        Target(each.offering.key, ad, each.offering.resources, rounding, for_sale=True)
+        EmptyMachine(each.offering.key, ad, each.offering.resources, rounding, for_sale=True)
         for each, (ad, rounding) in zip(prospects, map(adverts.advert, prospects), strict=True)
     ]
     matcher, trace = Matcher(targets), Trace()

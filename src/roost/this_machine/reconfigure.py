@@ -13,8 +13,8 @@ import psutil
 from roost.condor.client import Client
 from roost.engine import master
 from roost.errors import RoostError
-from roost.places.canary import Cohort, Rollout
-from roost.places.report import Report
+from roost.places.canary import CanaryRollout, Cohort
+from roost.places.report import NodeReport
 from roost.poolfile import Machine
 from roost.render.knob import string
 from roost.state import write_file
@@ -57,7 +57,7 @@ class Reconfiguration:
     maker: NodeMaker
     client: Client
 
-    def run(self, running: Sequence[Fixed], *, force: bool) -> Iterator[tuple[Fixed, Report]]:
+    def run(self, running: Sequence[Fixed], *, force: bool) -> Iterator[tuple[Fixed, NodeReport]]:
         cohorts = []
         for group in dict.fromkeys(fixed.group for fixed in running):
             alike = [fixed for fixed in running if fixed.group == group]
@@ -67,7 +67,7 @@ class Reconfiguration:
                     self._write(fixed)  # Its credentials may be due all the same.
             due.sort(key=lambda fixed: (not _good(fixed.node.config).exists(), _jobs_on(fixed.node)))
             cohorts += [Cohort(due, proved=len(due) < len(alike))] if due else []
-        return Rollout(lambda fixed: fixed.node.id, self._change, self._roll_back, force).run(cohorts)
+        return CanaryRollout(lambda fixed: fixed.node.id, self._change, self._roll_back, force).run(cohorts)
 
     def check_cores_offered(self, fixed: Fixed, since: float) -> None:
         """For a node that has just started: a startd with no usable slot runs on all the same."""
@@ -77,7 +77,7 @@ class Reconfiguration:
     def _write(self, fixed: Fixed) -> None:
         self.maker.write(fixed.node, fixed.group, fixed.machine, fixed.port)
 
-    def _change(self, nodes: Sequence[Fixed], evict: bool) -> Iterator[tuple[Fixed, Report]]:
+    def _change(self, nodes: Sequence[Fixed], evict: bool) -> Iterator[tuple[Fixed, NodeReport]]:
         for fixed in nodes:
             node = fixed.node
             if not _good(node.config).exists():
@@ -87,16 +87,16 @@ class Reconfiguration:
             self._write(fixed)
             yield fixed, self._take_up(fixed, _good(node.config).read_text(), evict)
 
-    def _roll_back(self, fixed: Fixed) -> Report:
+    def _roll_back(self, fixed: Fixed) -> NodeReport:
         failed = fixed.node.config.read_text()
         for path in (fixed.node.home / name for name in _KEPT):
             with contextlib.suppress(FileNotFoundError):
                 write_file(path, _good(path).read_bytes())
         report = self._take_up(fixed, failed, evict=False)
         forget_last_good(fixed.node)
-        return Report(("restored: yes",), report.error)
+        return NodeReport(("restored: yes",), report.error)
 
-    def _take_up(self, fixed: Fixed, before: str, evict: bool) -> Report:
+    def _take_up(self, fixed: Fixed, before: str, evict: bool) -> NodeReport:
         """Have the daemons read the node's file, in place of `before`."""
         node = fixed.node
         resized = fixed.machine and _READ_AT_START.findall(before) != _READ_AT_START.findall(
@@ -108,7 +108,7 @@ class Reconfiguration:
             node.signal(signal.SIGHUP)
             ours = f"RoostNodeId == {string(node.id)}"
             self.client.run("condor_restart", "-peaceful", "-startd", "-constraint", ours)
-            return Report(("waiting: takes its new size when its jobs have ended",))
+            return NodeReport(("waiting: takes its new size when its jobs have ended",))
         restart = resized or not node.process()
         if restart:
             master.stop([node])  # A fast stop, after which a schedd takes up its jobs again.
@@ -117,9 +117,9 @@ class Reconfiguration:
             node.start(self.maker.engine) if restart else node.signal(signal.SIGHUP)
             self._prove(fixed, marks, began)
         except RoostError as error:
-            return Report(error=error)
+            return NodeReport(error=error)
         forget_last_good(node)
-        return Report()
+        return NodeReport()
 
     def _prove(self, fixed: Fixed, marks: dict[Path, int], began: float) -> None:
         node = fixed.node

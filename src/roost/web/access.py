@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from roost.errors import PoolFileError
-from roost.poolfile.web import Endpoint, Web, is_loopback
+from roost.poolfile.web import ListenAddress, Web, is_loopback
 
 _TOKEN = re.compile(r"[!-~]{16,1024}")
 _HOST_HEADER = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9.-]+?)\.?)(?::[0-9]{1,5})?")
@@ -27,7 +27,7 @@ def read_token(file: Path) -> str:
 @dataclass(frozen=True)
 class Access:
     web: Web
-    endpoint: Endpoint
+    endpoint: ListenAddress
 
     def admits_host(self, header: str) -> bool:
         """Any site can point its own name at 127.0.0.1, and so have a visitor's browser read this page.

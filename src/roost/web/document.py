@@ -15,7 +15,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from roost import __version__
-from roost.monitor.census import Entry
+from roost.monitor.census import NodeEntry
 from roost.monitor.history import Sample, Series
 from roost.monitor.recorder import Published
 
@@ -93,7 +93,7 @@ def _embeddable(data: object) -> str:
     return json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
 
 
-def _packed(nodes: Sequence[Entry]) -> dict[str, Any]:
+def _packed(nodes: Sequence[NodeEntry]) -> dict[str, Any]:
     """Rows that refer to tables of what nodes share: a fifth of the size of the public form."""
     kinds: dict[tuple[object, ...], int] = {}
     names: dict[str, int] = {}

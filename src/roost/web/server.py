@@ -11,10 +11,10 @@ from typing import Any
 
 from roost.errors import RoostError, UsageError
 from roost.monitor.recorder import Published
-from roost.poolfile.web import Endpoint, Web
+from roost.poolfile.web import ListenAddress, Web
 from roost.web.access import Access, read_token
 
-USUAL = Endpoint("127.0.0.1", 8618)
+USUAL = ListenAddress("127.0.0.1", 8618)
 _LOAD_AFTER_S = 10
 _MOST_CONNECTIONS = 500
 _CLOSE_WITHIN_S = 2
@@ -43,7 +43,7 @@ class Server:
         choices = [web.listen] if web.listen else [USUAL._replace(port=port) for port in ports]
         self._socket = _listen(choices)
         self.web = web
-        self.endpoint = Endpoint(choices[0].host, self._socket.getsockname()[1])
+        self.endpoint = ListenAddress(choices[0].host, self._socket.getsockname()[1])
         self._name = name
         self._latest = latest
         self._closing = threading.Event()
@@ -92,7 +92,7 @@ class Server:
         wasyncore.close_all(channels, ignore_all=True)
 
 
-def _listen(choices: Sequence[Endpoint]) -> socket.socket:
+def _listen(choices: Sequence[ListenAddress]) -> socket.socket:
     host, port = choices[0]
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET

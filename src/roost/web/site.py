@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from roost.errors import RoostError, StateUnavailable
 from roost.monitor.recorder import Published
 from roost.poolfile import Pool
-from roost.poolfile.web import Endpoint
+from roost.poolfile.web import ListenAddress
 from roost.state import StateDir, write_file
 from roost.web.server import Server
 
@@ -32,7 +32,7 @@ def _read(file: Path) -> str | None:
     return None
 
 
-class Site:
+class PageHost:
     """`listen` outranks the pool file's."""
 
     def __init__(
@@ -40,7 +40,7 @@ class Site:
         pool: Pool,
         state: StateDir,
         latest: Callable[[float], Published | None],
-        listen: Endpoint | None = None,
+        listen: ListenAddress | None = None,
     ) -> None:
         self._state = state
         self._latest = latest

@@ -100,7 +100,7 @@ def host(
         given, found = settings.of_host(client, bindings, main_file)
     found = _in_order([*found, *judge_settings(given)])
     found += (
-        bare_host(given) if whole_machine else machine.judge(machine.Machine(closed=machine.closed(given)))
+        bare_host(given) if whole_machine else machine.judge(machine.HostFacts(closed=machine.closed(given)))
     )
     if not given.values:
         return Host(found, False, given)

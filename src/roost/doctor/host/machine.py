@@ -36,7 +36,7 @@ _MASTERS = ("usr/sbin/condor_master", "usr/local/sbin/condor_master", "opt/*cond
 
 
 @dataclass(frozen=True, slots=True)
-class Machine:
+class HostFacts:
     certificates: tuple[tuple[str, datetime, datetime], ...] = ()
     crls: tuple[tuple[str, datetime], ...] = ()
     closed: str = ""
@@ -46,7 +46,7 @@ class Machine:
     remaining_account: bool = False
 
 
-def gather(settings: Settings, root: Path = Path("/")) -> Machine:
+def gather(settings: Settings, root: Path = Path("/")) -> HostFacts:
     serves = len(settings.words("DAEMON_LIST")) > 1
     directories = {
         settings[name] for name in ("SPOOL", "LOG", "EXECUTE") if serves and os.path.lexists(settings[name])
@@ -61,7 +61,7 @@ def gather(settings: Settings, root: Path = Path("/")) -> Machine:
         else []
     )
     authorities = [settings["AUTH_SSL_SERVER_CADIR"], settings["AUTH_SSL_CLIENT_CADIR"]]
-    return Machine(
+    return HostFacts(
         tuple(_certificates({*map(Path, named), root / "etc/grid-security/hostcert.pem"})),
         tuple(crls({*map(Path, filter(None, authorities)), root / "etc/grid-security/certificates"})),
         closed(settings),
@@ -116,7 +116,7 @@ def barrier(execute: Path, *, personal: bool) -> str:
     return ""
 
 
-def judge(machine: Machine, now: datetime | None = None) -> Iterator[Finding]:
+def judge(machine: HostFacts, now: datetime | None = None) -> Iterator[Finding]:
     now = now or datetime.now(UTC)
     for file, start, end in machine.certificates:
         renew = "Install a new certificate, then run condor_reconfig."
@@ -148,7 +148,7 @@ def judge(machine: Machine, now: datetime | None = None) -> Iterator[Finding]:
         yield _old_install(machine)
 
 
-def _old_install(machine: Machine) -> Finding:
+def _old_install(machine: HostFacts) -> Finding:
     left = [*machine.remains, *["the account condor"] * machine.remaining_account]
     commands = [f"rm -r {shlex.join(machine.remains)}"] if machine.remains else []
     if any("systemd" in path for path in machine.remains):

@@ -33,7 +33,7 @@ _WARN_S = 7 * 86_400
 
 
 @dataclass(frozen=True, slots=True)
-class Token:
+class TokenFile:
     file: str
     fault: str = ""
     """Why HTCondor will not read it."""
@@ -50,14 +50,14 @@ class Token:
 @dataclass(frozen=True, slots=True)
 class Wallet:
     directory: str
-    tokens: tuple[Token, ...]
+    tokens: tuple[TokenFile, ...]
     trust_domain: str
     """What this host's configuration says, for when the collector cannot be asked."""
     required: bool
     """Whether a token is the only way in that this host has."""
 
 
-def read_tokens(directory: Path, keys: Mapping[str, Path]) -> tuple[Token, ...]:
+def read_tokens(directory: Path, keys: Mapping[str, Path]) -> tuple[TokenFile, ...]:
     try:
         paths = sorted(
             path for path in directory.iterdir() if not path.name.startswith(".") and path.is_file()
@@ -65,7 +65,7 @@ def read_tokens(directory: Path, keys: Mapping[str, Path]) -> tuple[Token, ...]:
     except FileNotFoundError:
         return ()
     except OSError as error:
-        return (Token(str(directory), f"cannot be opened: {error.strerror}"),)
+        return (TokenFile(str(directory), f"cannot be opened: {error.strerror}"),)
     return tuple(token for path in paths[:100] for token in _tokens_in(path, keys))
 
 
@@ -81,9 +81,9 @@ def insecure(path: Path) -> str:
     return "" if status.st_mode & stat.S_IRUSR else "may not be read, even by its owner"
 
 
-def _tokens_in(path: Path, keys: Mapping[str, Path]) -> Iterator[Token]:
+def _tokens_in(path: Path, keys: Mapping[str, Path]) -> Iterator[TokenFile]:
     if fault := insecure(path):
-        yield Token(str(path), fault)
+        yield TokenFile(str(path), fault)
         return
     with path.open(errors="replace") as file:
         lines = [line.strip() for line in file.read(2**16).splitlines() if line.strip()[:1] not in ("", "#")]
@@ -91,7 +91,7 @@ def _tokens_in(path: Path, keys: Mapping[str, Path]) -> Iterator[Token]:
         try:
             claims = jwt.decode(line, options={"verify_signature": False})
             key = str(jwt.get_unverified_header(line).get("kid", "POOL"))
-            yield Token(
+            yield TokenFile(
                 str(path),
                 identity=str(claims.get("sub", "")),
                 issuer=str(claims.get("iss", "")),
@@ -102,7 +102,9 @@ def _tokens_in(path: Path, keys: Mapping[str, Path]) -> Iterator[Token]:
                 signed_by_us=_verifies(line, key, keys),
             )
         except (jwt.InvalidTokenError, TypeError, ValueError):
-            yield Token(str(path), "does not hold a token, which is one line of three parts joined by dots")
+            yield TokenFile(
+                str(path), "does not hold a token, which is one line of three parts joined by dots"
+            )
 
 
 def _verifies(token: str, key: str, keys: Mapping[str, Path]) -> bool | None:
@@ -144,7 +146,7 @@ def _unusable(wallet: Wallet, knock: Knock | None, now: float) -> list[Finding]:
     return [fault for fault in relevant if fault] if knock or all(relevant) else []
 
 
-def _fault(token: Token, wallet: Wallet, knock: Knock | None, now: float) -> Finding | None:
+def _fault(token: TokenFile, wallet: Wallet, knock: Knock | None, now: float) -> Finding | None:
     domain = (knock and knock.trust_domain) or wallet.trust_domain
     if token.fault:
         fix = _NEW_TOKEN if "hold a token" in token.fault else "Run `chown $(id -un)` and `chmod 0600` on it."
@@ -169,7 +171,7 @@ def _fault(token: Token, wallet: Wallet, knock: Knock | None, now: float) -> Fin
     return None
 
 
-def _lacks_right(tokens: Sequence[Token], knock: Knock) -> Finding:
+def _lacks_right(tokens: Sequence[TokenFile], knock: Knock) -> Finding:
     token = next((token for token in tokens if token.identity == knock.identity), None)
     if token and token.rights and knock.right not in token.rights:
         message = f"The token is limited to {', '.join(token.rights)}, and this host needs {knock.right}."
@@ -179,7 +181,7 @@ def _lacks_right(tokens: Sequence[Token], knock: Knock) -> Finding:
     return LACKS_RIGHT(message, fix, file=token.file if token else None)
 
 
-def _expiring(tokens: Iterable[Token], knock: Knock, now: float) -> Iterator[Finding]:
+def _expiring(tokens: Iterable[TokenFile], knock: Knock, now: float) -> Iterator[Finding]:
     ends = {token.expires or float("inf"): token for token in tokens if token.issuer == knock.trust_domain}
     if ends and now < max(ends) < now + _WARN_S:
         message = f"The token expires in {format_span(timedelta(seconds=max(ends) - now))}."

@@ -14,7 +14,7 @@ from roost.state import StateDir
 
 
 @dataclass(frozen=True)
-class Places:
+class AccountingPaths:
     """Where a site's accounting keeps things."""
 
     ledger: Path
@@ -25,7 +25,7 @@ class Places:
     logs: Path
 
     @classmethod
-    def of(cls, pool: Pool, grid: Grid, state: StateDir) -> "Places":
+    def of(cls, pool: Pool, grid: Grid, state: StateDir) -> "AccountingPaths":
         home = state.root / "accounting"
         return cls(
             ledger=home / "ledger.db",
@@ -41,7 +41,7 @@ class Places:
 
 
 @dataclass
-class Report:
+class ApelReport:
     """One kind of record: a whole month of it, or else all that `destination` has not had."""
 
     ledger: Ledger

@@ -7,7 +7,7 @@ from typing import BinaryIO, NamedTuple
 
 from roost.condor.library import classad
 from roost.errors import UsageError
-from roost.grid.accounting.record import Ad, Damaged
+from roost.grid.accounting.record import Ad, DamagedAd
 
 MAX_AD_BYTES = 4 * 1024**2
 _CHUNK_BYTES = 256 * 1024
@@ -18,7 +18,7 @@ _LAST = "RoostEndOfAd"
 ADVICE = "Save it with `condor_history -long > FILE`."
 
 
-class Entry(NamedTuple):
+class SavedAd(NamedTuple):
     line: int
     data: bytes
 
@@ -37,13 +37,13 @@ class Entry(NamedTuple):
         text = self.text
         ad = _parse(text)
         if ad is None:
-            raise Damaged(f"line {self.line + _first_fault(text.split(chr(10)))} is not `Name = value`")
+            raise DamagedAd(f"line {self.line + _first_fault(text.split(chr(10)))} is not `Name = value`")
         if len(ad) <= text.count("\n") + 1 and len(set(_JOB_ID.findall(text))) > 1:
-            raise Damaged("several ads run together, with no blank line between them")
+            raise DamagedAd("several ads run together, with no blank line between them")
         return ad
 
 
-def entries(file: BinaryIO, name: str) -> Iterator[Entry]:
+def entries(file: BinaryIO, name: str) -> Iterator[SavedAd]:
     """Raises `UsageError` for a file that is not job history at all."""
     pending = file.read(_CHUNK_BYTES).removeprefix(codecs.BOM_UTF8)
     _check_format(pending, name)
@@ -55,7 +55,7 @@ def entries(file: BinaryIO, name: str) -> Iterator[Entry]:
         for gap in _GAP.finditer(pending):
             block = pending[position : gap.start()]
             if data := block.lstrip(b"\n"):
-                yield Entry(line + len(block) - len(data), data)
+                yield SavedAd(line + len(block) - len(data), data)
             # The gap's last line end stays, in case the gap goes on in the next chunk.
             line += pending.count(b"\n", position, gap.end() - 1)
             position = gap.end() - 1

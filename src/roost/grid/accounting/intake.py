@@ -10,7 +10,7 @@ from pathlib import Path
 from roost.errors import UsageError
 from roost.grid.accounting import history
 from roost.grid.accounting.ledger import Ledger
-from roost.grid.accounting.record import Damaged, Reader, is_gateways_copy
+from roost.grid.accounting.record import DamagedAd, RecordMaker, is_gateways_copy
 from roost.state import write_file
 
 _FILES_PER_COMMIT = 1000
@@ -20,7 +20,7 @@ _MOST_DAMAGED_AT_START = 200
 @dataclass
 class Intake:
     ledger: Ledger
-    reader: Reader
+    reader: RecordMaker
     set_aside_in: Path
     warn: Callable[[str], None]
     added: int = 0
@@ -50,7 +50,7 @@ class Intake:
             )
             while batch := list(itertools.islice(files, _FILES_PER_COMMIT)):
                 for path in batch:
-                    self._take(history.Entry(1, path.read_bytes().strip()), path)
+                    self._take(history.SavedAd(1, path.read_bytes().strip()), path)
                 self.ledger.commit()
                 for path in () if self.ledger.dry_run else batch:
                     path.unlink(missing_ok=True)
@@ -59,7 +59,7 @@ class Intake:
     def _sound(self) -> int:
         return self.added + self.repeated + self.passed_over
 
-    def _take(self, entry: history.Entry, source: Path) -> None:
+    def _take(self, entry: history.SavedAd, source: Path) -> None:
         try:
             ad = entry.parse()
             if copy := is_gateways_copy(ad):
@@ -68,7 +68,7 @@ class Intake:
                     "left out; use the history of the schedd that it routes to"
                 )
             reading = None if copy else self.reader.read(ad)
-        except Damaged as damage:
+        except DamagedAd as damage:
             self._put_aside(entry, source, str(damage))
             return
         if reading is None:
@@ -85,7 +85,7 @@ class Intake:
                 f"no mapping gives {reading.record.user} a VO, so its jobs are reported with none"
             )
 
-    def _put_aside(self, entry: history.Entry, source: Path, cause: str) -> None:
+    def _put_aside(self, entry: history.SavedAd, source: Path, cause: str) -> None:
         # Named by its content, so that reading it again makes no second copy.
         kept = self.set_aside_in / f"{hashlib.sha256(entry.data).hexdigest()[:16]}.ad"
         job = f"job {entry.job_id}" if entry.job_id else "an ad"

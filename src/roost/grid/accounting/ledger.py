@@ -10,11 +10,11 @@ from typing import NamedTuple, Self
 from filelock import FileLock, Timeout
 
 from roost.errors import StateUnavailable
-from roost.grid.accounting.record import Record
+from roost.grid.accounting.record import JobRecord
 
 FORMAT = 1
 _LOCK_WAIT_S = 600
-_COLUMNS = ", ".join(f'"{name}"' for name in Record._fields)
+_COLUMNS = ", ".join(f'"{name}"' for name in JobRecord._fields)
 # Rows are never deleted, so `number` only grows, and one number says how far a destination has got.
 _SCHEMA = f"""
     BEGIN;
@@ -26,7 +26,7 @@ _SCHEMA = f"""
     COMMIT;
 """
 _INSERT = (
-    f"INSERT INTO jobs (month, {_COLUMNS}) VALUES (?{', ?' * len(Record._fields)}) ON CONFLICT DO NOTHING"
+    f"INSERT INTO jobs (month, {_COLUMNS}) VALUES (?{', ?' * len(JobRecord._fields)}) ON CONFLICT DO NOTHING"
 )
 
 
@@ -69,7 +69,7 @@ class Ledger:
         self._database = database
         self.dry_run = dry_run
 
-    def add(self, record: Record) -> bool:
+    def add(self, record: JobRecord) -> bool:
         """False if the job is there already. It is safe only after `commit`."""
         return self._database.execute(_INSERT, (Month.of(record.end).key, *record)).rowcount == 1
 
@@ -77,7 +77,7 @@ class Ledger:
         if not self.dry_run:
             self._database.commit()
 
-    def unsent(self, kind: str, destination: Path) -> Iterator[Record]:
+    def unsent(self, kind: str, destination: Path) -> Iterator[JobRecord]:
         return self._records("number > ?", self._sent(kind, destination))
 
     def unsent_months(self, kind: str, destination: Path) -> list[Month]:
@@ -85,7 +85,7 @@ class Ledger:
         rows = self._database.execute(query, (self._sent(kind, destination),))
         return [Month(*divmod(key, 100)) for (key,) in rows]
 
-    def of_month(self, month: Month) -> Iterator[Record]:
+    def of_month(self, month: Month) -> Iterator[JobRecord]:
         return self._records("month = ?", month.key)
 
     def totals(self, month: Month, *, by_score: bool) -> Iterator[Total]:
@@ -123,9 +123,9 @@ class Ledger:
         query = "SELECT coalesce(max(number), 0) FROM sent WHERE kind = ? AND destination = ?"
         return int(self._database.execute(query, (kind, str(destination))).fetchone()[0])
 
-    def _records(self, condition: str, value: int) -> Iterator[Record]:
+    def _records(self, condition: str, value: int) -> Iterator[JobRecord]:
         query = f"SELECT {_COLUMNS} FROM jobs WHERE {condition} ORDER BY number"
-        return map(Record._make, self._database.execute(query, (value,)))
+        return map(JobRecord._make, self._database.execute(query, (value,)))
 
 
 @contextmanager

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable, Iterator
 
 from roost.grid.accounting.ledger import Month, Total
-from roost.grid.accounting.record import Record
+from roost.grid.accounting.record import JobRecord
 
 HEADERS = {
     "jobs": "APEL-individual-job-message: v0.4",
@@ -19,7 +19,7 @@ MAX_BYTES = 600_000
 _DESCRIPTION = "APEL-ROOST-HTCONDOR"
 
 
-def job(site: str, record: Record) -> str:
+def job(site: str, record: JobRecord) -> str:
     return _fields(
         Site=site,
         SubmitHost=record.submit_host,
@@ -64,7 +64,7 @@ def sync(site: str, month: Month, submit_host: str, jobs: int) -> str:
     return _fields(Site=site, SubmitHost=submit_host, NumberOfJobs=jobs, Month=month.month, Year=month.year)
 
 
-def batch_line(record: Record) -> str:
+def batch_line(record: JobRecord) -> str:
     """Every column is always there: the parser counts them, and would read a gap as the next one."""
     columns = (
         *(record.job_id, record.account, record.wall_s, record.user_cpu_s, record.system_cpu_s),
@@ -74,7 +74,7 @@ def batch_line(record: Record) -> str:
     return "".join(str(column).replace("|", r"\x7C") + "|" for column in columns) + "\n"
 
 
-def blah_line(record: Record) -> str:
+def blah_line(record: JobRecord) -> str:
     items = {
         "timestamp": time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime(record.end)),
         "userDN": record.user,

@@ -21,7 +21,7 @@ Ad = Any
 """A ClassAd. Its values are taken only where they are constants of the right type."""
 
 
-class Record(NamedTuple):
+class JobRecord(NamedTuple):
     """Text is ASCII on one line, and empty where unknown. Durations are as measured, not scaled."""
 
     job_id: str
@@ -50,12 +50,12 @@ class Record(NamedTuple):
     gateway_job: str
 
 
-class Damaged(Exception):
+class DamagedAd(Exception):
     """Set this ad aside: a record made from it would be wrong."""
 
 
-class Reading(NamedTuple):
-    record: Record
+class AccountedJob(NamedTuple):
+    record: JobRecord
     unrated_node: str | None
     """The node, if it gave no speed and the site's average stands in."""
 
@@ -71,25 +71,25 @@ def clean(text: str) -> str:
 
 
 @dataclass(frozen=True)
-class Reader:
+class RecordMaker:
     grid: Grid
     average: dict[str, float]
     now: float
     routed_only: bool
     """Whether to pass over jobs that did not come through a gateway, whatever credentials they carry."""
 
-    def read(self, ad: Ad) -> Reading | None:
+    def read(self, ad: Ad) -> AccountedJob | None:
         """None for a job that is not the grid's, or that never ran. Raises `Damaged`."""
         job_id = _text(ad, "GlobalJobId")
         if "#" not in job_id:
-            raise Damaged("GlobalJobId is missing, or is not HOST#JOB#TIME")
+            raise DamagedAd("GlobalJobId is missing, or is not HOST#JOB#TIME")
         routed = _text(ad, "RoutedFromJobId")
         if self.routed_only and not routed:
             return None
         identity = self._identity(ad)
         if identity is None:
             if _text(ad, "RoutedBy"):
-                raise Damaged("the job came through a gateway, but has no token or certificate attributes")
+                raise DamagedAd("the job came through a gateway, but has no token or certificate attributes")
             _amount(ad, "RemoteWallClockTime")  # An ad that was cut short has lost its identity too.
             return None
         # Only a removed job may go without a wall time: any other ad that lacks one was cut short.
@@ -100,7 +100,7 @@ class Reader:
         host = job_id.partition("#")[0].rpartition("@")[2]
         benchmark, score, rated = self._speed(ad)
         user, fqan, vo, vo_group, vo_role = map(clean, identity)
-        record = Record(
+        record = JobRecord(
             clean(job_id),
             clean(f"{host}:{self.grid.gateway.port or GATEWAY_PORT}/{host}-condor"),
             clean(host),
@@ -126,7 +126,7 @@ class Reader:
             clean(routed),
         )
         node = _text(ad, "LastRemoteHost").rpartition("@")[2] or "an unnamed node"
-        return Reading(record, None if rated else node)
+        return AccountedJob(record, None if rated else node)
 
     def _identity(self, ad: Ad) -> tuple[str, str, str, str, str] | None:
         """User, FQAN, VO, group and role."""
@@ -163,18 +163,18 @@ class Reader:
 
     def _times(self, ad: Ad) -> tuple[int, int]:
         if ad.get("JobStatus", _COMPLETED) not in (_REMOVED, _COMPLETED):
-            raise Damaged("the job has not finished")
+            raise DamagedAd("the job has not finished")
         start = _amount(ad, "JobStartDate", largest=math.inf)
         # A removed job has CompletionDate 0, even one that ran.
         end = _amount(ad, "CompletionDate", 0, math.inf) or _amount(
             ad, "EnteredCurrentStatus", None, math.inf
         )
         if not start:
-            raise Damaged("JobStartDate is 0")
+            raise DamagedAd("JobStartDate is 0")
         if end < start:
-            raise Damaged("the job ends before it starts")
+            raise DamagedAd("the job ends before it starts")
         if end > self.now + _CLOCK_SLACK_S:
-            raise Damaged("the job ends in the future")
+            raise DamagedAd("the job ends in the future")
         return start, end
 
     def _speed(self, ad: Ad) -> tuple[str, float, bool]:
@@ -208,7 +208,7 @@ def _amount(ad: Ad, name: str, default: int | None = None, largest: float = _LAR
     if value is None and default is not None and name not in ad:
         return default
     if value is None or not 0 <= value <= largest:
-        raise Damaged(f"{name} is {str(ad.lookup(name))[:40] if name in ad else 'missing'}")
+        raise DamagedAd(f"{name} is {str(ad.lookup(name))[:40] if name in ad else 'missing'}")
     return int(value)
 
 
@@ -223,7 +223,7 @@ def _cpus(ad: Ad) -> int:
         if (cpus := _number(ad, name)) and 1 <= cpus <= _LARGEST_NUMBER:
             return int(cpus)
     if "RequestCpus" in ad:
-        raise Damaged("RequestCpus is not a number of cores, and CpusProvisioned is missing")
+        raise DamagedAd("RequestCpus is not a number of cores, and CpusProvisioned is missing")
     return 1
 
 

@@ -43,7 +43,7 @@ _THREADS = 8
 _PAUSE_SECONDS_MIN, _PAUSE_SECONDS_MAX = 0.25, 4.0
 
 
-class Clock(Protocol):
+class Timekeeper(Protocol):
     """The `time` module, or a test's replacement."""
 
     def time(self) -> float: ...
@@ -65,7 +65,7 @@ class Operation:
 
 class Api:
     def __init__(
-        self, project: str, endpoint: str | None = None, credentials: Any = None, clock: Clock = time
+        self, project: str, endpoint: str | None = None, credentials: Any = None, clock: Timekeeper = time
     ) -> None:
         """`endpoint` replaces the address of every API; `{service}` in it stands for the API's name.
 

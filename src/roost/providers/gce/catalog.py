@@ -134,10 +134,10 @@ class Catalog:
         users = {quotas.subnet_meter(spec.region, self.subnet_name(spec)): spec for spec in self.specs}
         return dict(zip(users, together(read, users.values()), strict=True))
 
-    def readings(self) -> dict[Meter, quotas.Reading]:
+    def readings(self) -> dict[Meter, quotas.QuotaReading]:
         """The quotas as they are now. Google does not say how full a subnet is, so those read as empty."""
         found = {
-            meter: quotas.Reading(quotas.addresses(subnet), 0)
+            meter: quotas.QuotaReading(quotas.addresses(subnet), 0)
             for meter, subnet in self.subnets.items()
             if isinstance(subnet, dict) and "ipCidrRange" in subnet
         }

@@ -11,15 +11,15 @@ from roost.providers.gce import failures, naming, shards
 from roost.providers.gce.api import Api, Json, together
 from roost.providers.gce.catalog import Blueprint
 from roost.providers.gce.lanes import Lanes
-from roost.providers.gce.shards import Member, Shard
+from roost.providers.gce.shards import ManagedInstance, Shard
 
-Roster = dict[Shard, list[Member]]
+Roster = dict[Shard, list[ManagedInstance]]
 
 _GROUPS = "instanceGroupManagers"
 _DELETE_BATCH = 1000
 
 
-class Fleet:
+class InstanceGroups:
     def __init__(
         self, api: Api, pool_id: str, zones: Collection[str], owns: Callable[[str], bool], budget: timedelta
     ) -> None:

@@ -34,7 +34,7 @@ class Gauge:
 
 
 @dataclass(frozen=True)
-class Fit:
+class RegionRoom:
     """How many nodes of one kind a region, or the whole project, has room for."""
 
     region: str
@@ -51,7 +51,7 @@ class Reach:
     machine: str
     wanted: int
     """`size.max`, or fewer where the pool's `limits` stop it first."""
-    fits: tuple[Fit, ...]
+    fits: tuple[RegionRoom, ...]
     draws: Mapping[Meter, float]
 
     @property
@@ -108,7 +108,7 @@ def _reach(
             for meter, amount in draws.items()
             if meter.region == region and gauges[meter].limit is not None
         ]
-        fits.append(Fit(region, *min(known)) if known else Fit(region, None, None))
+        fits.append(RegionRoom(region, *min(known)) if known else RegionRoom(region, None, None))
     first, limits = specs[0], catalog.pool.limits
     wanted = catalog.groups[first.group].bounds.max
     if limits.max_cpus is not None:

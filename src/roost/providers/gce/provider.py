@@ -12,10 +12,10 @@ from roost.poolfile import Pool
 from roost.providers.gce import naming, quotas
 from roost.providers.gce.api import Api
 from roost.providers.gce.catalog import Catalog
-from roost.providers.gce.fleet import Fleet, Roster
+from roost.providers.gce.fleet import InstanceGroups, Roster
 from roost.providers.gce.quotas import Meter
 from roost.providers.gce.secrets import WorkerTokens
-from roost.providers.gce.shards import Member, Shard
+from roost.providers.gce.shards import ManagedInstance, Shard
 from roost.providers.gce.spec import GceProvider
 from roost.state import StateDir
 
@@ -43,7 +43,7 @@ class ComputeEngine:
             key: each.project for key, each in pool.providers.items() if isinstance(each, GceProvider)
         }
         self._tokens = WorkerTokens(api, pool, name, state)
-        self._known_fleet: Fleet | None = None
+        self._known_fleet: InstanceGroups | None = None
         self._known_catalog: Catalog | None = None
         self._readings: quotas.Readings = {}
         self._roster: Roster | None = None
@@ -113,12 +113,14 @@ class ComputeEngine:
             raise errors[0]
 
     @property
-    def _fleet(self) -> Fleet:
+    def _fleet(self) -> InstanceGroups:
         # Not in __init__: a provider may be connected before `up` has given the pool its id.
         if self._known_fleet is None or self._known_fleet.pool_id != self._state.pool_id:
             groups = naming.groups(self._pool, self._name)
             zones = {zone for name in groups for zone in naming.placement(self._pool, name).zones}
-            self._known_fleet = Fleet(self._api, self._state.pool_id, zones, self._owns, self._budget)
+            self._known_fleet = InstanceGroups(
+                self._api, self._state.pool_id, zones, self._owns, self._budget
+            )
         return self._known_fleet
 
     def _owns(self, group: str) -> bool:
@@ -187,7 +189,7 @@ class ComputeEngine:
                 promised[meter] += int(amount) * (unmade + made * meter.metric.startswith(quotas.SUBNET))
         return promised
 
-    def _instance(self, shard: Shard, member: Member) -> Instance:
+    def _instance(self, shard: Shard, member: ManagedInstance) -> Instance:
         failure = None
         if trouble := member.trouble:
             meter = quotas.named(trouble.metric, self._draws(shard.offering)) if trouble.metric else None

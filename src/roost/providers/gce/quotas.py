@@ -48,22 +48,22 @@ class Meter(NamedTuple):
     metric: str
 
 
-class Reading(NamedTuple):
+class QuotaReading(NamedTuple):
     limit: float
     used: float
 
 
-Readings = Mapping[Meter, Reading]
+Readings = Mapping[Meter, QuotaReading]
 
 
-def read(api: Api, region: str) -> dict[Meter, Reading]:
+def read(api: Api, region: str) -> dict[Meter, QuotaReading]:
     """The quotas that Google reports for a region, or GLOBAL. It may answer with none: they are unknown."""
     try:
         found = api.get("projects.get") if region == GLOBAL else api.get("regions.get", region=region)
     except failures.Denied:
         return {}
     return {
-        Meter(region, quota["metric"]): Reading(quota["limit"], quota.get("usage", 0.0))
+        Meter(region, quota["metric"]): QuotaReading(quota["limit"], quota.get("usage", 0.0))
         for quota in found.get("quotas", ())
         # Google writes -1 for a quota with no limit.
         if quota.get("limit", -1) >= 0

@@ -74,7 +74,7 @@ class Trouble(NamedTuple):
     metric: str | None
 
 
-class Member(NamedTuple):
+class ManagedInstance(NamedTuple):
     name: str
     state: InstanceState
     made: bool
@@ -118,7 +118,7 @@ def find(api: Api, pool_id: str, zones: Collection[str]) -> list[Shard]:
     return found
 
 
-def members(api: Api, shard: Shard) -> list[Member]:
+def members(api: Api, shard: Shard) -> list[ManagedInstance]:
     if shard.empty:
         return []
     # Read on every tick for every node, so as plain JSON: the client would spend most of the
@@ -135,28 +135,28 @@ def members(api: Api, shard: Shard) -> list[Member]:
     return list(found.values())
 
 
-def _member(listed: Json, project: str) -> Member:
+def _member(listed: Json, project: str) -> ManagedInstance:
     name = listed.get("name") or listed["instance"].rpartition("/")[2]
     action, status = listed.get("currentAction"), listed.get("instanceStatus")
     made = status is not None
     if action in ("DELETING", "ABANDONING"):
-        return Member(name, InstanceState.DELETING, made)
+        return ManagedInstance(name, InstanceState.DELETING, made)
     if status == "RUNNING":
-        return Member(name, InstanceState.RUNNING, made)
+        return ManagedInstance(name, InstanceState.RUNNING, made)
     if action in _MAKING or not made:
         # The write that asked for this member succeeded, and Google may go on trying for ever.
         for error in listed.get("lastAttempt", {}).get("errors", {}).get("errors", ()):
             if trouble := _trouble(error, project):
-                return Member(name, InstanceState.FAILED, made, trouble)
+                return ManagedInstance(name, InstanceState.FAILED, made, trouble)
     if action in _MAKING:
-        return Member(name, InstanceState.STARTING, made)
+        return ManagedInstance(name, InstanceState.STARTING, made)
     if status in _DOWN or action == "RECREATING" or not made:
-        return Member(name, InstanceState.STOPPED, made)
+        return ManagedInstance(name, InstanceState.STOPPED, made)
     # Such as PENDING_STOP or REPAIRING. Jobs may be running, so it leaves only by a drain.
-    return Member(name, InstanceState.RUNNING, made)
+    return ManagedInstance(name, InstanceState.RUNNING, made)
 
 
-def _logged_failures(api: Api, path: str, waiting: set[str]) -> dict[str, Member]:
+def _logged_failures(api: Api, path: str, waiting: set[str]) -> dict[str, ManagedInstance]:
     """The failures that show in the group's error log and not on the member."""
     failed = {}
     pages = api.rest_pages("GET", "compute", f"{path}/listErrors")
@@ -164,7 +164,7 @@ def _logged_failures(api: Api, path: str, waiting: set[str]) -> dict[str, Member
         for entry in page.get("items", ()):
             name = entry.get("instanceActionDetails", {}).get("instance", "").rpartition("/")[2]
             if name in waiting and (trouble := _trouble(entry.get("error", {}), api.project)):
-                failed[name] = Member(name, InstanceState.FAILED, False, trouble)
+                failed[name] = ManagedInstance(name, InstanceState.FAILED, False, trouble)
         if len(failed) == len(waiting):
             break
     return failed

@@ -22,7 +22,7 @@ class Change:
     """Safe to call however far `apply` got."""
 
 
-class Journal:
+class UndoLog:
     """The changes of one command, in the order in which they were begun."""
 
     def __init__(self, say: Say) -> None:
@@ -67,9 +67,9 @@ def alone(state: StateDir) -> Iterator[None]:
 
 
 @contextmanager
-def journal(say: Say, *, keep: bool = True) -> Iterator[Journal]:
+def journal(say: Say, *, keep: bool = True) -> Iterator[UndoLog]:
     """All or nothing. Without `keep`, the changes are scaffolding and go in any case."""
-    changes = Journal(say)
+    changes = UndoLog(say)
     try:
         yield changes
     except BaseException as error:

@@ -40,15 +40,15 @@ _GLOBAL = {"instanceTemplates", "images", "firewalls", "networks"}
 
 
 @dataclass(frozen=True)
-class Removal:
+class Deletion:
     text: str
     start: Callable[[], Operation | None]
 
 
 @dataclass(frozen=True)
-class Stage:
+class TeardownStage:
     noun: str
-    look: Callable[[], Iterator[Removal]]
+    look: Callable[[], Iterator[Deletion]]
     finds_machines: bool = False
     serves_machines: bool = False
     """A machine that is left needs these to be reached, and to end itself."""
@@ -58,7 +58,7 @@ class Stage:
 class Remains:
     """What one look at a project found, and what it could not see."""
 
-    removals: list[Removal] = field(default_factory=list)
+    removals: list[Deletion] = field(default_factory=list)
     unlisted: dict[str, ProviderError] = field(default_factory=dict)
     machines_unknown: bool = False
 
@@ -67,13 +67,13 @@ class Remains:
         return lines + ["delete the network and accounts, which VMs may still use"] * self.machines_unknown
 
 
-def survey(project: Project, act: Callable[[list[Removal]], object] = lambda batch: None) -> Remains:
+def survey(project: Project, act: Callable[[list[Deletion]], object] = lambda batch: None) -> Remains:
     """`act` gets each stage's removals before the next stage is looked for."""
     remains = Remains()
     for stage in _stages(project):
         if stage.serves_machines and remains.machines_unknown:
             continue
-        batch: list[Removal] = []
+        batch: list[Deletion] = []
         try:
             batch.extend(stage.look())
         except ProviderError as error:
@@ -121,7 +121,7 @@ def still_billed(project: Project) -> Iterator[str]:
         yield f"secret that the pool file names, with the tokens put in it: {name}"
 
 
-def _remove(project: Project, batch: list[Removal], say: Say) -> dict[str, ProviderError]:
+def _remove(project: Project, batch: list[Deletion], say: Say) -> dict[str, ProviderError]:
     """All at once, since a group of VMs takes minutes."""
     failures, running = {}, {}
     for removal in batch:
@@ -140,23 +140,23 @@ def _remove(project: Project, batch: list[Removal], say: Say) -> dict[str, Provi
     return failures
 
 
-def _stages(project: Project) -> list[Stage]:
+def _stages(project: Project) -> list[TeardownStage]:
     """Each is looked for when its turn comes. Managers go first, so that no controller makes more."""
 
-    def compute(kind: str, **traits: bool) -> Stage:
-        return Stage(_NOUNS[kind], partial(_compute, project, kind), **traits)
+    def compute(kind: str, **traits: bool) -> TeardownStage:
+        return TeardownStage(_NOUNS[kind], partial(_compute, project, kind), **traits)
 
     rest = {"opened subnet": _private_access, "grant": _grants, "secret": _secrets, "account": _accounts}
     return [
-        Stage("fixed VM", partial(_lone_vms, project), finds_machines=True),
+        TeardownStage("fixed VM", partial(_lone_vms, project), finds_machines=True),
         compute("instanceGroupManagers", finds_machines=True),
-        Stage("VM outside a group", partial(_strays, project), finds_machines=True),
+        TeardownStage("VM outside a group", partial(_strays, project), finds_machines=True),
         *map(compute, ("disks", "instanceTemplates", "images")),
         *(
             compute(kind, serves_machines=True)
             for kind in ("routers", "firewalls", "subnetworks", "networks")
         ),
-        *(Stage(noun, partial(look, project), serves_machines=True) for noun, look in rest.items()),
+        *(TeardownStage(noun, partial(look, project), serves_machines=True) for noun, look in rest.items()),
     ]
 
 
@@ -164,20 +164,20 @@ def _all(project: Project, kind: str) -> list[Json]:
     return project.api.items(f"{kind}.list" if kind in _GLOBAL else f"{kind}.aggregatedList")
 
 
-def _deletion(project: Project, kind: str, record: Json, detail: str = "") -> Removal:
+def _deletion(project: Project, kind: str, record: Json, detail: str = "") -> Deletion:
     place = (record.get("zone") or record.get("region") or "").rpartition("/")[2]
     if kind == "subnetworks":
         place = record["selfLink"].split("/")[-3]
     text = f"delete the {_NOUNS[kind]} {record['name']}{place and f' in {place}'}{detail}"
-    return Removal(text, partial(project.start_deleting, kind, record))
+    return Deletion(text, partial(project.start_deleting, kind, record))
 
 
-def _lone_vms(project: Project) -> Iterator[Removal]:
+def _lone_vms(project: Project) -> Iterator[Deletion]:
     for vm in machines.lone(project):
         yield _deletion(project, "instances", vm, ", with its disk and every file on it")
 
 
-def _strays(project: Project) -> Iterator[Removal]:
+def _strays(project: Project) -> Iterator[Deletion]:
     """Nodes that somebody took out of their group."""
     if not any(map(project.owns, _all(project, "instanceGroupManagers"))):
         for vm in filter(project.owns, _all(project, "instances")):
@@ -185,7 +185,7 @@ def _strays(project: Project) -> Iterator[Removal]:
                 yield _deletion(project, "instances", vm)
 
 
-def _compute(project: Project, kind: str) -> Iterator[Removal]:
+def _compute(project: Project, kind: str) -> Iterator[Deletion]:
     for record in filter(project.owns, _all(project, kind)):
         # A disk that is in use goes with its VM.
         if not record.get("users"):
@@ -193,7 +193,7 @@ def _compute(project: Project, kind: str) -> Iterator[Removal]:
             yield _deletion(project, kind, record, f", with its {size} VM(s)" if size else "")
 
 
-def _private_access(project: Project) -> Iterator[Removal]:
+def _private_access(project: Project) -> Iterator[Deletion]:
     for path in sorted(network.opened_subnets(project) if project.state.exists else ()):
         others = (vm for vm in _all(project, "instances") if not project.owns(vm))
         in_use = any(nic["subnetwork"].endswith(path) for vm in others for nic in vm["networkInterfaces"])
@@ -202,7 +202,7 @@ def _private_access(project: Project) -> Iterator[Removal]:
             text = f"leave Private Google Access on for {subnet}, as other VMs may have come to rely on it"
         else:
             text = f"turn Private Google Access off again for {subnet}"
-        yield Removal(text, partial(network.close_subnet, project, path, leave_on=in_use))
+        yield Deletion(text, partial(network.close_subnet, project, path, leave_on=in_use))
 
 
 def _visible(look: Callable[[], list[T]], expected: bool) -> list[T]:
@@ -219,7 +219,7 @@ def _makes_accounts(project: Project) -> bool:
     return project.state.exists and any(not project.where(name).service_account for name in project.groups)
 
 
-def _grants(project: Project) -> Iterator[Removal]:
+def _grants(project: Project) -> Iterator[Deletion]:
     """Those on resources that outlive the pool."""
     policies = [Policy.of_project(project)]
     for where in map(project.where, project.groups):
@@ -233,23 +233,27 @@ def _grants(project: Project) -> Iterator[Removal]:
         for role, member in _visible(lambda: sorted(policy.grants()), needed):  # noqa: B023
             if ours.match(member):
                 text = f"take {role} on {policy.title} from {member.rpartition(':')[2]}"
-                yield Removal(text, partial(policy.revoke, role, member))
+                yield Deletion(text, partial(policy.revoke, role, member))
 
 
-def _secrets(project: Project) -> Iterator[Removal]:
+def _secrets(project: Project) -> Iterator[Deletion]:
     path = f"v1/projects/{project.id}/secrets"
     expected = any(group.elastic and not project.where(name).secret for name, group in project.groups.items())
     found = _visible(
         lambda: project.api.rest_items("secretmanager", path, "secrets"), expected and project.state.exists
     )
     for name in (secret["name"].rpartition("/")[2] for secret in found if project.owns(secret)):
-        yield Removal(f"delete the secret {name}", partial(project.delete, "secretmanager", f"{path}/{name}"))
+        yield Deletion(
+            f"delete the secret {name}", partial(project.delete, "secretmanager", f"{path}/{name}")
+        )
 
 
-def _accounts(project: Project) -> Iterator[Removal]:
+def _accounts(project: Project) -> Iterator[Deletion]:
     expected = _makes_accounts(project)
     in_charge = expected and any("manager" in group.roles for group in project.groups.values())
     for name in (role["name"] for role in _visible(lambda: identity.own_roles(project), in_charge)):
-        yield Removal(f"delete the role {name}", partial(project.delete, "iam", f"v1/{name}"))
+        yield Deletion(f"delete the role {name}", partial(project.delete, "iam", f"v1/{name}"))
     for email in (each["email"] for each in _visible(lambda: identity.own_accounts(project), expected)):
-        yield Removal(f"delete the service account {email}", partial(identity.delete_account, project, email))
+        yield Deletion(
+            f"delete the service account {email}", partial(identity.delete_account, project, email)
+        )
