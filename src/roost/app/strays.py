@@ -29,6 +29,8 @@ _HOMES = ("nodes", "gateways", "sleepers")
 
 @dataclass(frozen=True)
 class Stray:
+    """The processes of one pool whose state directory is no longer where they were started."""
+
     started_in: Path
     now_in: Path | None
     """Where that state directory is now; None if it has been deleted."""

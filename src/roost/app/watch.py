@@ -35,6 +35,8 @@ class Headway(NamedTuple):
 
 @dataclass
 class RunOutcome:
+    """How the jobs of one `roost run` ended."""
+
     ended: dict[str, str] = field(default_factory=dict)
     """By job id, what went wrong; "" if nothing did."""
     left: int = 0
@@ -55,6 +57,8 @@ class RunOutcome:
 
 
 class Watch:
+    """Polls one submission until it has ended, or cannot go on."""
+
     def __init__(
         self,
         context: Context,

@@ -40,6 +40,8 @@ class JobBatch(NamedTuple):
 
 
 class Activity(NamedTuple):
+    """All queues' jobs and the users' priorities, for the page and `status`."""
+
     batches: list[JobBatch]
     """The largest ones, with those that have held jobs first."""
     jobs: Mapping[str, Counter[str]]

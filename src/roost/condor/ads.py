@@ -14,7 +14,10 @@ _KEYWORDS = frozenset({"true", "false", "undefined", "error", "is", "isnt"})
 
 
 class Ad:
-    """One conversion of the whole ad costs less than looking up a few of its attributes."""
+    """A ClassAd with its attributes as Python values.
+
+    One conversion of the whole ad costs less than looking up a few of its attributes.
+    """
 
     __slots__ = ("raw", "values")
 

@@ -36,6 +36,8 @@ _DETECTED = re.compile(
 
 
 class Prospect(NamedTuple):
+    """An offering, with all that is needed to predict the ad of a node made from it."""
+
     offering: Offering
     config: str
     """The group's configuration."""

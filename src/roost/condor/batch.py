@@ -36,6 +36,8 @@ _DRAIN_REFUSED, _ALREADY_DRAINING = "10003", "10001"
 
 
 class CondorBatch:
+    """The controller's way to query a real pool, and to drain and stop its nodes."""
+
     def __init__(self, client: Client, pool: Pool, state: StateDir, *, learn: bool = False) -> None:
         self.client = client
         self.bindings = Bindings(client)

@@ -25,6 +25,8 @@ WORN_AFTER_CALLS = 300
 
 
 class Bindings:
+    """A child process that has HTCondor's Python bindings loaded, and runs functions for us."""
+
     def __init__(self, client: Client) -> None:
         self._client = client
         self._child: tuple[subprocess.Popen[bytes], Connection] | None = None

@@ -13,7 +13,10 @@ from roost.errors import BatchUnavailable, RoostError
 
 @dataclass(frozen=True)
 class Client:
-    """With no arguments: whichever pool the user's own HTCondor configuration points at."""
+    """The configuration and the tools with which one pool is reached.
+
+    With no arguments: whichever pool the user's own HTCondor configuration points at.
+    """
 
     config: Path | None = None
     engine: Engine | None = None

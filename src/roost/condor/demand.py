@@ -26,11 +26,15 @@ _CLUSTER_ADS_ONLY = 0x50
 
 
 class Waiting(NamedTuple):
+    """One waiting job's ad, and how many jobs it stands for."""
+
     job: Ad
     count: int  # type: ignore[assignment]
 
 
 class Counts(NamedTuple):
+    """How many jobs of one queue are in each state."""
+
     idle: int
     running: int
     held: int

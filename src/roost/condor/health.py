@@ -37,6 +37,8 @@ _NO_CORES = "its slots have 0 cores: see NUM_CPUS and SLOT_TYPE_1"
 
 
 class Suspect(NamedTuple):
+    """A host whose daemon seems to be failing, before its log has been read."""
+
     master: str
     fault: DaemonFault
     """As far as the ads show it. Its `problem` is empty while the daemon may just be starting."""

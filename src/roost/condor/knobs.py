@@ -15,6 +15,8 @@ _ENTRY = re.compile(r"^([\w.]+) (?:= ?(.*)|@=(\S+)\n((?s:.*?))\n *@\3)$", re.MUL
 
 @dataclass(frozen=True, slots=True)
 class Unparsable:
+    """Where and why HTCondor refused a configuration."""
+
     said: str
     file: str | None
     line: int | None

@@ -56,7 +56,10 @@ def read_by(job: Ad) -> frozenset[str]:
 
 
 class Matcher:
-    """Remembers its verdicts, so it lives for one observation: some expressions read the clock."""
+    """Decides which machines would run a job.
+
+    Remembers its verdicts, so it lives for one observation: some expressions read the clock.
+    """
 
     def __init__(self, targets: Sequence[EmptyMachine]) -> None:
         self._targets = targets

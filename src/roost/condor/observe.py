@@ -1,4 +1,4 @@
-"""One look at the collector and every schedd. Runs in the bindings' process."""
+"""Queries the collector and every schedd once, for one tick. Runs in the bindings' process."""
 
 import re
 from collections import Counter
@@ -19,6 +19,8 @@ _ALIVE = "time() - LastHeardFrom <= (ClassAdLifetime ?: 900)"
 
 
 class Question(NamedTuple):
+    """What the controller sends to the bindings' process for one tick's queries."""
+
     pool_id: str
     prospects: Sequence[adverts.Prospect]
     policy_reads: frozenset[str]
@@ -30,6 +32,8 @@ class Question(NamedTuple):
 
 
 class Answer(NamedTuple):
+    """What one tick's queries found, and what is worth keeping for the next."""
+
     view: PoolView
     policy_reads: frozenset[str]
     learned: Mapping[tuple[str, str], Mapping[str, str]]

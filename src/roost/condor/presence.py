@@ -1,4 +1,4 @@
-"""Which daemons are there. Runs in the bindings' process."""
+"""Which of a local pool's daemons answer, for `up`. Runs in the bindings' process."""
 
 from roost.condor import demand, observe, queues
 from roost.condor.ads import Ad

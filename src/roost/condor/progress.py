@@ -24,6 +24,8 @@ _PROJECTION = [
 
 
 class Queued(NamedTuple):
+    """How many of one submission's jobs are still in the queue, by state."""
+
     waiting: int
     """With held jobs that have a rule for their own release."""
     running: int

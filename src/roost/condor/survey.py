@@ -36,7 +36,7 @@ _ASKED = {"schedd": ("UID_DOMAIN",), "startd": ("TRUST_UID_DOMAIN", "TRUST_LOCAL
 
 @dataclass(frozen=True, slots=True)
 class Knock:
-    """One try at one collector."""
+    """The result of trying to connect to one collector and authenticate."""
 
     address: str
     unreachable: str = ""
@@ -88,6 +88,8 @@ def knock(client: Client, address: str, right: str) -> Knock:
 
 @dataclass(frozen=True, slots=True)
 class Survey:
+    """The ads of the pool's daemons, which `doctor` compares with each other."""
+
     masters: tuple[Record, ...] = ()
     schedds: tuple[Record, ...] = ()
     startds: tuple[Record, ...] = ()

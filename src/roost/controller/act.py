@@ -27,6 +27,8 @@ _ID_LENGTH = 8
 
 
 class Action(NamedTuple):
+    """One thing that a tick did or failed to do, for the log and the page."""
+
     verb: Literal["launch", "remove", "reopen", "maintain"]
     subject: str
     """The offering, the node or the provider."""
@@ -43,6 +45,8 @@ class Action(NamedTuple):
 
 
 class Actor:
+    """Makes the calls to providers and HTCondor that a plan asks for."""
+
     def __init__(
         self, batch: Batch, providers: Mapping[str, Provider], store: Store, memory: Memory, now: float
     ) -> None:

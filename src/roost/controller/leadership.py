@@ -47,7 +47,7 @@ def reason_to_hold(
 
 
 class Leadership:
-    """The controller's gate, on one of several managers."""
+    """Decides whether this manager's controller may act, in a pool with several managers."""
 
     def __init__(self, pool: Pool, client: Client, store: Store, pool_id: str) -> None:
         self._identity = admin_identity(pool.domain)

@@ -20,7 +20,10 @@ log = logging.getLogger(__name__)
 
 
 class LostNodes:
-    """It needs no memory of the nodes, so it also finds those that went while no controller ran."""
+    """Finds jobs that are stranded on deleted machines, and tells their schedds.
+
+    It needs no memory of the nodes, so it also finds those that went while no controller ran.
+    """
 
     def __init__(
         self, pool: Pool, pool_id: str, bindings: Bindings, providers: Mapping[str, Provider]

@@ -39,7 +39,10 @@ class StoreUnreadable(StateUnavailable):
 
 
 class Store:
-    """With no path, it lives in this process alone. Read-only, it creates and changes no file."""
+    """The controller's SQLite file, `state.db`.
+
+    With no path, it lives in this process alone. Read-only, it creates and changes no file.
+    """
 
     migrations = MIGRATIONS
 

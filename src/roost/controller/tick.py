@@ -20,6 +20,8 @@ _RECORDS = "state.db"
 
 
 class Seconds(NamedTuple):
+    """How long each part of a tick took."""
+
     observe: float
     decide: float
     act: float = 0.0
@@ -27,6 +29,8 @@ class Seconds(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Tick:
+    """What one round of the controller saw, decided and did."""
+
     snapshot: Snapshot
     plan: Plan
     seconds: Seconds
@@ -37,7 +41,10 @@ class Tick:
 
 
 class Controller:
-    """`gate` gives a reason to hold still, if there is one. `rng` makes node ids."""
+    """Runs ticks for one pool.
+
+    `gate` gives a reason to hold still, if there is one. `rng` makes node ids.
+    """
 
     def __init__(
         self,

@@ -22,6 +22,8 @@ Progress = Callable[[str, float], None]
 
 
 class Fetched(NamedTuple):
+    """A private copy of HTCondor that has been downloaded and unpacked."""
+
     tree: Path
     home: Path
     """Where the tree must be moved; its programs name that path."""

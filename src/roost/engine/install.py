@@ -16,6 +16,8 @@ INSTALL_ADVICE = (
 
 @dataclass(frozen=True)
 class Engine:
+    """An installation of HTCondor: where its programs are, and its version."""
+
     prefix: Path
     """The directory that holds `bin` and `sbin`: HTCondor's RELEASE_DIR."""
     version: str

@@ -29,6 +29,8 @@ _TROUBLE = re.compile(
 
 @dataclass(frozen=True)
 class Master:
+    """A condor_master that roost starts and stops, known by its directory."""
+
     home: Path
 
     @property

@@ -54,6 +54,8 @@ _IMPERSONATE = "QUEUE_SUPER_USER_MAY_IMPERSONATE"
 
 @dataclass(frozen=True)
 class Certificate:
+    """A gateway's host certificate, as read from its file."""
+
     path: Path
     host: str
     parsed: x509.Certificate | str
@@ -62,7 +64,10 @@ class Certificate:
 
 @dataclass(frozen=True)
 class GatewayFacts:
-    """The defaults are what is known away from a gateway host: nothing."""
+    """What `doctor` knows of a gateway.
+
+    The defaults are what is known away from a gateway host: nothing.
+    """
 
     now: datetime
     down: Mapping[str, str] = field(default_factory=dict)

@@ -24,6 +24,8 @@ _DENIED_AS = re.compile(r'"DENIED" from server for user (\S+)')
 
 
 class Refusal(NamedTuple):
+    """Why a gateway would turn a credential away, and the fix."""
+
     stage: str
     reason: str
     fix: str
@@ -34,6 +36,8 @@ _NO_MAPPING = "Add a [[grid.mappings]] entry for it, then run `roost up`."
 
 @dataclass(frozen=True)
 class BearerToken:
+    """A SciToken or WLCG token that a test job is sent with."""
+
     content: bytes
     claims: dict[str, Any]
 
@@ -95,6 +99,8 @@ class BearerToken:
 
 @dataclass(frozen=True)
 class Proxy:
+    """An X.509 proxy that a test job is sent with."""
+
     content: bytes
     chain: list[x509.Certificate]
 

@@ -14,6 +14,8 @@ LOCAL_HOST = "localhost"
 
 
 class GatewayAddress(NamedTuple):
+    """The host and port of one gateway."""
+
     host: str
     port: int
     home: Path | None = None

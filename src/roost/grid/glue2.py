@@ -32,6 +32,8 @@ _IDLE, _RUNNING, _HELD, _SENDING_OUTPUT, _SUSPENDED = 1, 2, 5, 6, 7
 
 
 class PublishedGateway(NamedTuple):
+    """A gateway as GLUE2 describes it, with the reason if its port does not answer."""
+
     name: str
     """Its host's name in the pool, which may lack the domain."""
     host: str
@@ -42,7 +44,10 @@ class PublishedGateway(NamedTuple):
 
 @dataclass(frozen=True)
 class PublishedSite:
-    """Every gateway publishes the same entries under the same ids, so a site BDII counts each core once."""
+    """The whole site as GLUE2 describes it.
+
+    Every gateway publishes the same entries under the same ids, so a site BDII counts each core once.
+    """
 
     pool_name: str
     grid: Grid

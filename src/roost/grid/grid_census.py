@@ -27,12 +27,16 @@ class MachineClass(NamedTuple):
 
 
 class VoLoad(NamedTuple):
+    """The cores that one VO's jobs in one state ask for."""
+
     vo: str
     status: int
     cpus: int
 
 
 class Census(NamedTuple):
+    """The pool's machines and grid jobs, counted for GLUE2."""
+
     machines: Counter[MachineClass]
     free_cpus: int
     version: str

@@ -30,6 +30,8 @@ _ANSWER_WITHIN_S = 120
 
 
 class LocalGateway(master.Master):
+    """The condor_master of one gateway in a local pool."""
+
     @property
     def name(self) -> str:
         """The schedd's, under which it hands out job ids."""

@@ -32,6 +32,8 @@ def subject(vo: str) -> str:
 
 @dataclass(frozen=True)
 class LocalTrust:
+    """The keys of a local pool's test certificate authority and test token issuer."""
+
     state: StateDir
 
     @property

@@ -22,6 +22,8 @@ _VO_UNKNOWN = "unknown"
 
 
 class MapfileLine(NamedTuple):
+    """One line of a mapfile as the keys of a mapping, or why it cannot be one."""
+
     number: int
     keys: dict[str, str | bool]
     """Empty for a line that cannot be carried over."""

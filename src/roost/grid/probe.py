@@ -38,6 +38,8 @@ _NO_DELEGATION = Refusal(
 
 
 class ProbeStage(NamedTuple):
+    """How one stage of a test job's way through a gateway went."""
+
     stage: str
     ok: bool
     detail: str
@@ -47,6 +49,8 @@ class ProbeStage(NamedTuple):
 
 @dataclass(frozen=True)
 class Probe:
+    """Sends one test job through a gateway."""
+
     endpoint: GatewayAddress
     credential: Credential
     authorities: bytes

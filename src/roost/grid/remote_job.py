@@ -10,6 +10,8 @@ _unspooled: dict[int, Any] = {}
 
 
 class RemoteSchedd(NamedTuple):
+    """A gateway's schedd, as its collector lists it."""
+
     name: str
     address: str
     version: str
@@ -20,6 +22,8 @@ class RemoteSchedd(NamedTuple):
 
 
 class RemoteJob(NamedTuple):
+    """The state of a test job in a gateway's queue."""
+
     status: int
     routed_to: str
     hold_reason: str

@@ -23,6 +23,8 @@ SHORT_ID = 8
 
 
 class Issued(BaseModel):
+    """What is noted of one worker token: never the token itself."""
+
     id: str
     group: str
     issued_for: Literal["join", "up"]

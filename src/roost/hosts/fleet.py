@@ -30,6 +30,8 @@ _PROGRAM = "/usr/local/sbin/roost-host"
 
 
 class HostSet:
+    """The hosts that one command works on, with the bundles that they are to have."""
+
     def __init__(self, kit: BundleMaker, targets: Sequence[Target], *, replace: bool = False) -> None:
         self.kit = kit
         self.targets = targets

@@ -24,6 +24,8 @@ _UNISSUED = "a token that is yet to be issued"
 
 @dataclass(frozen=True)
 class BundleMaker:
+    """Makes each group's bundle, and the secrets that each of its hosts gets."""
+
     pool: Pool
     pool_file: Path
     state: StateDir

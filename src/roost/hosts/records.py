@@ -11,6 +11,8 @@ from roost.state import StateDir, write_file
 
 
 class StateRecord(BaseModel):
+    """A small JSON file in the state directory, with a format version."""
+
     format: Literal[1] = 1
 
     @classmethod
@@ -33,6 +35,8 @@ class StateRecord(BaseModel):
 
 
 class Visited(BaseModel):
+    """What is known of one host that `up` has configured."""
+
     target: Target
     member: bool = False
     """Whether the collector has listed it since it last changed."""

@@ -30,7 +30,10 @@ def sample(processes: Iterable[psutil.Process]) -> tuple[Counter[str], dict[str,
 
 
 class Peaks:
-    """Samples in the background, for the length of a `with`."""
+    """The most processes and memory that each kind of daemon had.
+
+    Samples in the background, for the length of a `with`.
+    """
 
     def __init__(self, find: Callable[[], Iterable[psutil.Process]]) -> None:
         self.counts: Counter[str] = Counter()

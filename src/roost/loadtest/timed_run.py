@@ -23,6 +23,8 @@ _LEAVE_S = 30
 
 @dataclass(frozen=True)
 class SleepJobs:
+    """The jobs that a load test submits."""
+
     jobs: int
     sleep: timedelta
     patience: timedelta
@@ -33,7 +35,10 @@ class SleepJobs:
 
 @dataclass
 class Timeline:
-    """In seconds since condor_submit was started."""
+    """When a load test's jobs were accepted, matched, started and finished.
+
+    In seconds since condor_submit was started.
+    """
 
     accepted_s: float
     matched_s: float | None = None

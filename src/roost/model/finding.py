@@ -12,6 +12,8 @@ class Severity(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Finding:
+    """One fault or remark, with its fix, and the place in a file that it is about."""
+
     id: str
     severity: Severity
     message: str

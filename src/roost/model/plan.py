@@ -14,6 +14,8 @@ __all__ = ["Cause", "Launch", "Plan", "Proof", "Removal", "Reopening", "Shortfal
 
 @dataclass(frozen=True, slots=True)
 class Launch:
+    """New machines of one offering to ask a provider for."""
+
     offering: Offering
     count: int
     reason: str
@@ -34,6 +36,8 @@ class Proof(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Removal:
+    """One machine to delete, and what must first show that it is empty."""
+
     provider: str
     instance: Instance
     node: Node | None
@@ -62,6 +66,8 @@ class Shortfall:
 
 @dataclass(frozen=True, slots=True)
 class Plan:
+    """All that one tick decides."""
+
     launches: tuple[Launch, ...] = ()
     removals: tuple[Removal, ...] = ()
     reopenings: tuple[Reopening, ...] = ()

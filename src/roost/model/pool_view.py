@@ -105,12 +105,16 @@ class Queue:
 
 @dataclass(frozen=True, slots=True)
 class ConcurrencyLimit:
+    """How many of a licence or the like there are, and how many are in use."""
+
     limit: float
     used: float
 
 
 @dataclass(frozen=True, slots=True)
 class PoolView:
+    """The nodes and queues of a pool at one moment, as HTCondor reports them."""
+
     nodes: tuple[Node, ...] = ()
     queues: tuple[Queue, ...] = ()
     silent_queues: Mapping[str, Unavailable] = field(default_factory=dict)

@@ -1,4 +1,4 @@
-"""The two seams between the controller and the world."""
+"""The two interfaces that the controller works through: the batch system, and a provider."""
 
 from collections.abc import Collection, Mapping, Sequence
 from enum import StrEnum
@@ -12,6 +12,8 @@ SCALE_IN = "roost scale-in"
 
 
 class Drain(StrEnum):
+    """A node's answer to a request that it drain if it is empty."""
+
     ACCEPTED = "accepted"
     """The node itself found that it was empty, and takes no more jobs."""
     BUSY = "busy"

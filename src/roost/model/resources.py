@@ -6,6 +6,8 @@ UNLIMITED_DISK_MIB = 2**40
 
 
 class Resources(NamedTuple):
+    """Cores, memory, disk and GPUs."""
+
     cpus: int = 0
     memory_mib: int = 0
     disk_mib: int = 0

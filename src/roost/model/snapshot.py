@@ -106,7 +106,7 @@ class Override(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Supply:
-    """One provider's answers."""
+    """One provider's offerings, machines and quotas, as it reported them on this tick."""
 
     offerings: Sequence[Offering] = ()
     instances: Sequence[Instance] = ()
@@ -115,6 +115,8 @@ class Supply:
 
 @dataclass(frozen=True, slots=True)
 class Snapshot:
+    """The planner's whole input for one tick."""
+
     now: float
     view: PoolView | Unavailable
     supplies: Mapping[str, Supply | Unavailable] = field(default_factory=dict)

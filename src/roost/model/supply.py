@@ -51,6 +51,8 @@ class FailureKind(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Failure:
+    """Why a provider could not make a machine."""
+
     kind: FailureKind
     detail: str
     quota: str | None = None

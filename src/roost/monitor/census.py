@@ -19,6 +19,8 @@ _NOTHING = Resources()
 
 @dataclass(frozen=True, slots=True)
 class NodeEntry:
+    """One node, as `status` and the page list it."""
+
     name: str
     state: str
     group: str | None = None

@@ -18,6 +18,8 @@ _NOT_DONE = {
 
 
 class Decision(NamedTuple):
+    """One line of the list of what the controller has done."""
+
     time: float
     action: str
     """`launch`, `remove`, `reopen`, or `failure` for one that did not happen."""

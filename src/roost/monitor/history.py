@@ -32,6 +32,8 @@ def pieces(start: float, end: float, step: int) -> Iterator[tuple[int, float]]:
 
 
 class Series:
+    """Samples at one step size, for one of the page's charts."""
+
     def __init__(self, step: int, span: float) -> None:
         self.step = step
         self.span = span

@@ -48,7 +48,7 @@ _TOTALS = ", ".join(f"total({name})" for name in Amounts._fields)
 
 
 class DamagedHistory(StateUnavailable):
-    """Start a new file."""
+    """The history file cannot be read. Set it aside and start a new one."""
 
 
 @dataclass
@@ -69,6 +69,8 @@ class Notes:
 
 
 class HistoryDatabase:
+    """The SQLite file `history.db`."""
+
     def __init__(self, state: StateDir) -> None:
         self.path: Path = state.root / "history.db"
 

@@ -20,7 +20,10 @@ Json = dict[str, Any]
 
 @dataclass(frozen=True)
 class Picture:
-    """A figure that is not known is None, never zero."""
+    """The state of the pool at one moment, ready to be shown.
+
+    A figure that is not known is None, never zero.
+    """
 
     nodes: list[NodeEntry]
     rates: usage.Rates

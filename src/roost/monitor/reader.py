@@ -53,6 +53,8 @@ def details(batch: CondorBatch, view: PoolView) -> Details:
 
 
 class JobPoller:
+    """A thread that reads the queues and passes what it finds to the recorder."""
+
     def __init__(self, client: Client, pool: Pool, recorder: Recorder) -> None:
         self._client = client
         self._pool = pool

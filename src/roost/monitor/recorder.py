@@ -50,6 +50,8 @@ class Published:
 
 @dataclass(frozen=True)
 class Seen:
+    """One tick, with the pool file that was in force, as it is handed to the recorder."""
+
     pool: Pool
     tick: Tick
     url: str | None = None
@@ -57,7 +59,10 @@ class Seen:
 
 
 class Recorder:
-    """The `take_` methods return at once, and may be called from any thread."""
+    """Keeps the picture, the history and the usage up to date.
+
+    The `take_` methods return at once, and may be called from any thread.
+    """
 
     def __init__(self, journal: HistoryDatabase) -> None:
         self._journal = journal

@@ -19,6 +19,8 @@ DAY_S = 86_400
 
 
 class Amounts(NamedTuple):
+    """What was used, for one row of a usage report."""
+
     core_hours: float = 0.0
     gpu_hours: float = 0.0
     cost: float = 0.0
@@ -32,6 +34,8 @@ class Amounts(NamedTuple):
 
 
 class Key(NamedTuple):
+    """What one row of recorded usage stands for."""
+
     day: str
     """`2026-03-31` in UTC, or `2026-03` once its days have been merged."""
     user: str

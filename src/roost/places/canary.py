@@ -43,6 +43,8 @@ class Cohort(Generic[Node]):
 
 @dataclass
 class CanaryRollout(Generic[Node]):
+    """Changes one node of each cohort first, rolls it back if it fails, and then changes the rest."""
+
     name: Callable[[Node], str]
     change: Callable[[Sequence[Node], bool], Iterable[tuple[Node, NodeReport]]]
     """Changes nodes, evicting jobs only if told to. A report has an error unless the node then works, or

@@ -1,4 +1,4 @@
-"""What `roost-host` said on one host."""
+"""What one attempt to plan or change a node said, line by line, and its error if it failed."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -24,6 +24,8 @@ class HostUnreachable(NoConnection):
 
 @dataclass(frozen=True)
 class NodeReport:
+    """Lines of the form `WORD: TEXT`, as `roost-host` prints them. Local nodes report in the same form."""
+
     lines: tuple[str, ...] = ()
     error: RoostError | None = None
 

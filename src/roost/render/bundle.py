@@ -36,6 +36,8 @@ _WORD = re.compile(r"[A-Za-z0-9_./:@+?~%=,-]+")
 
 @dataclass(frozen=True)
 class Bundle:
+    """The files, packages, services and secrets' names for the hosts of one group."""
+
     pool: Pool
     pool_id: str
     group: str

@@ -1,4 +1,4 @@
-"""What lets a node come and go."""
+"""The settings with which an elastic node is packed, kept for the right jobs, and stopped."""
 
 import math
 from collections.abc import Iterator

@@ -12,6 +12,8 @@ _NO_ESCAPE = re.compile(r"\$(\$|\(DOLLAR\))", re.IGNORECASE)
 
 
 class Knob(NamedTuple):
+    """One HTCondor setting, with the reason that is written above it."""
+
     name: str
     value: str | int | bool
     """In HTCondor's own syntax. Users' text goes through `text` or `literal` first."""

@@ -21,6 +21,8 @@ NO_KNOWN_HOSTS = Knob(
 
 @dataclass(frozen=True)
 class Programs:
+    """Where an installation of HTCondor has its programs."""
+
     prefix: PurePath
     libexec: PurePath
 

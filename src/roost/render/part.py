@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 
 class File(NamedTuple):
+    """A file that a bundle puts on a host."""
+
     path: str
     content: str | bytes
     mode: int = 0o644
@@ -30,6 +32,8 @@ class Secret(NamedTuple):
 
 
 class Directory(NamedTuple):
+    """A directory that a bundle makes on a host."""
+
     path: str
     mode: int = 0o755
     owner: str = "root"
@@ -45,6 +49,8 @@ class Service(NamedTuple):
 
 @dataclass(frozen=True)
 class Part:
+    """A piece of a bundle. Pieces are joined with `+`."""
+
     files: tuple[File, ...] = ()
     secrets: tuple[Secret, ...] = ()
     directories: tuple[Directory, ...] = ()

@@ -1,4 +1,4 @@
-"""Who runs where, and what keeps the control plane up."""
+"""The settings for placement, desktops, fair share, high availability and sizing, gathered."""
 
 from collections.abc import Iterator, Sequence
 

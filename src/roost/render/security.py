@@ -1,4 +1,4 @@
-"""Who may do what."""
+"""The pool's identities, and the settings that say how they authenticate and what each may do."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""Accounts and file systems."""
+"""The settings for users' accounts and shared file systems."""
 
 from collections.abc import Iterator
 

@@ -50,6 +50,8 @@ def _manager_mib(running: int, nodes: int) -> float:
 
 @dataclass(frozen=True)
 class Sizing:
+    """The hosts, memory and limits that a number of running jobs calls for."""
+
     running_jobs: int
     nodes: int
     submit_hosts: int

@@ -47,7 +47,10 @@ def unwritable(path: Path, error: OSError) -> StateUnavailable:
 
 @dataclass(frozen=True)
 class StateDir:
-    """Reading any of these properties writes nothing; `create` makes the directory."""
+    """The paths in a pool's state directory.
+
+    Reading any of these properties writes nothing; `create` makes the directory.
+    """
 
     root: Path
     name: str = field(default="", compare=False)

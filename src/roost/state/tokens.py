@@ -46,6 +46,8 @@ def _is_key(path: Path) -> bool:
 
 @dataclass(frozen=True)
 class Issuer:
+    """Signs IDTOKENS with the pool's key."""
+
     state: StateDir
     domain: str
 

@@ -22,6 +22,8 @@ _LOST_NODES_SCRIPT = "lost-nodes.sh"
 
 
 class LocalNode(Master):
+    """One node on this machine, known by its directory below the state directory."""
+
     @property
     def id(self) -> str:
         return self.home.name
@@ -50,6 +52,8 @@ def all_nodes(state: StateDir) -> list[LocalNode]:
 
 @dataclass(frozen=True)
 class NodeMaker:
+    """Writes the configuration and credentials that a local node starts from."""
+
     pool: Pool
     state: StateDir
     engine: Engine

@@ -54,6 +54,8 @@ def forget_last_good(node: LocalNode) -> None:
 
 @dataclass(frozen=True)
 class Reconfiguration:
+    """Gives running local nodes their new configuration, a canary first."""
+
     maker: NodeMaker
     client: Client
 

@@ -1,4 +1,4 @@
-"""Who may look."""
+"""Decides which requests may see the page: by their Host header, and by the viewer's secret."""
 
 import hmac
 import re
@@ -26,6 +26,8 @@ def read_token(file: Path) -> str:
 
 @dataclass(frozen=True)
 class Access:
+    """The rules of `[web]`, for one listening address."""
+
     web: Web
     endpoint: ListenAddress
 

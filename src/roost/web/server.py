@@ -21,7 +21,9 @@ _CLOSE_WITHIN_S = 2
 
 
 class Server:
-    """It listens from the moment that it is made.
+    """The page's HTTP server.
+
+    It listens from the moment that it is made.
 
     Flask is loaded for the first viewer, or after a while: a pool that has just come up has better uses
     for the processors.

@@ -33,7 +33,10 @@ def _read(file: Path) -> str | None:
 
 
 class PageHost:
-    """`listen` outranks the pool file's."""
+    """Starts and moves the page's server as the pool file changes.
+
+    `listen` outranks the pool file's.
+    """
 
     def __init__(
         self,

@@ -35,6 +35,8 @@ _HOSTS_FILE = Path("/etc/hosts")
 
 @dataclass(frozen=True, slots=True)
 class Host:
+    """What `doctor` found on one host, and whether the collector lets that host in."""
+
     findings: list[Finding]
     admitted: bool
     """Whether a collector answered, and let this host in."""

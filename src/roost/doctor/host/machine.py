@@ -37,6 +37,8 @@ _MASTERS = ("usr/sbin/condor_master", "usr/local/sbin/condor_master", "opt/*cond
 
 @dataclass(frozen=True, slots=True)
 class HostFacts:
+    """What `doctor` reads from this machine's disk."""
+
     certificates: tuple[tuple[str, datetime, datetime], ...] = ()
     crls: tuple[tuple[str, datetime], ...] = ()
     closed: str = ""

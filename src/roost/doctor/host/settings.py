@@ -31,6 +31,8 @@ _MOST_REFUSALS = 10
 
 @dataclass(frozen=True)
 class Settings:
+    """An HTCondor configuration: its statements as written, and the values that they come to."""
+
     statements: tuple[Statement, ...] = ()
     values: Mapping[str, str] = field(default_factory=dict)
     """As HTCondor expands them, with its defaults, by name in upper case. Empty if it cannot read them."""

@@ -34,6 +34,8 @@ _WARN_S = 7 * 86_400
 
 @dataclass(frozen=True, slots=True)
 class TokenFile:
+    """One IDTOKEN on disk, and what it claims."""
+
     file: str
     fault: str = ""
     """Why HTCondor will not read it."""
@@ -49,6 +51,8 @@ class TokenFile:
 
 @dataclass(frozen=True, slots=True)
 class Wallet:
+    """The tokens that one host could authenticate with."""
+
     directory: str
     tokens: tuple[TokenFile, ...]
     trust_domain: str

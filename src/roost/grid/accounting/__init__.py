@@ -1,1 +1,1 @@
-"""What a grid site owes the grid: records of the work done, and a description of itself."""
+"""APEL accounting: the ledger of finished grid jobs, and the messages made from it."""

@@ -19,6 +19,8 @@ ADVICE = "Save it with `condor_history -long > FILE`."
 
 
 class SavedAd(NamedTuple):
+    """The text of one job's ad in a history file."""
+
     line: int
     data: bytes
 

@@ -19,6 +19,8 @@ _MOST_DAMAGED_AT_START = 200
 
 @dataclass
 class Intake:
+    """Enters finished jobs in the ledger, and counts what became of each."""
+
     ledger: Ledger
     reader: RecordMaker
     set_aside_in: Path

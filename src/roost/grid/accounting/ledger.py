@@ -31,6 +31,8 @@ _INSERT = (
 
 
 class Month(NamedTuple):
+    """A calendar month in UTC, by which APEL sums up jobs."""
+
     year: int
     month: int
 
@@ -65,6 +67,8 @@ class Total(NamedTuple):
 
 
 class Ledger:
+    """The SQLite file of accounted jobs, and of which have been reported."""
+
     def __init__(self, database: sqlite3.Connection, dry_run: bool) -> None:
         self._database = database
         self.dry_run = dry_run

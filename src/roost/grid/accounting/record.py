@@ -22,7 +22,10 @@ Ad = Any
 
 
 class JobRecord(NamedTuple):
-    """Text is ASCII on one line, and empty where unknown. Durations are as measured, not scaled."""
+    """One finished grid job, as the ledger keeps it.
+
+    Text is ASCII on one line, and empty where unknown. Durations are as measured, not scaled.
+    """
 
     job_id: str
     submit_host: str
@@ -55,6 +58,8 @@ class DamagedAd(Exception):
 
 
 class AccountedJob(NamedTuple):
+    """A job's record, and its node if that has no benchmark of its own."""
+
     record: JobRecord
     unrated_node: str | None
     """The node, if it gave no speed and the site's average stands in."""
@@ -72,6 +77,8 @@ def clean(text: str) -> str:
 
 @dataclass(frozen=True)
 class RecordMaker:
+    """Makes ledger records from finished jobs' ads."""
+
     grid: Grid
     average: dict[str, float]
     now: float

@@ -1,4 +1,4 @@
-"""The one door to Google: nothing else imports its libraries or sees HTTP.
+"""The only module that imports Google's libraries or sees HTTP.
 
 Methods are named as in Google's REST reference, and bodies and results are that reference's JSON.
 Path and query parameters are keywords in snake case; `project` defaults to the pool's.
@@ -64,6 +64,8 @@ class Operation:
 
 
 class Api:
+    """Calls to Google's APIs for one project, with retries, deadlines and our own errors."""
+
     def __init__(
         self, project: str, endpoint: str | None = None, credentials: Any = None, clock: Timekeeper = time
     ) -> None:

@@ -34,7 +34,10 @@ class Blueprint:
 
 
 class Catalog:
-    """One look at the project. Each thing is asked for once; take a new Catalog to see changes."""
+    """The machine types, images, subnets and quotas that one provider's groups use, read from Google.
+
+    Each is asked for once; make a new Catalog to see changes.
+    """
 
     def __init__(self, api: Api, pool: Pool, provider: str, state: StateDir) -> None:
         self.api = api
@@ -178,11 +181,11 @@ class Catalog:
 
 
 class UnknownZone(ProviderRefused):
-    """Correct the group's `gce.zones`."""
+    """Google has no such zone. Correct the group's `gce.zones`."""
 
 
 class UnknownMachine(ProviderRefused):
-    """Correct the group's `machines`."""
+    """None of the group's zones sells that machine type. Correct its `machines`."""
 
 
 def _platform(spec: VmSpec, image: Json) -> Mapping[str, str | int | bool]:

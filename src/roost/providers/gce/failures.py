@@ -1,4 +1,4 @@
-"""Google's ways of saying no, translated into what the caller does next."""
+"""Google's errors, as exceptions that say what the caller does next."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -31,11 +31,11 @@ _PASSING_REASONS = frozenset(
 
 
 class NotFound(ProviderRefused):
-    """Make it, or count it as removed."""
+    """The resource does not exist. Make it, or count it as removed."""
 
 
 class AlreadyExists(ProviderRefused):
-    """Use the one that is there, if it is ours. Also a lost race for an etag: read again."""
+    """The name is taken, or an etag is stale. Use the resource if it is ours, or read it again."""
 
 
 class Denied(ProviderRefused):
@@ -47,7 +47,7 @@ class ApiDisabled(ProviderRefused):
 
 
 class BadCredentials(ProviderRefused):
-    """Log in again."""
+    """Google does not accept the caller's credentials. Log in again."""
 
 
 def from_reply(status: int, body: Any, project: str) -> ProviderError:

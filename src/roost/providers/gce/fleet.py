@@ -20,6 +20,8 @@ _DELETE_BATCH = 1000
 
 
 class InstanceGroups:
+    """The pool's managed instance groups in one project, and their templates."""
+
     def __init__(
         self, api: Api, pool_id: str, zones: Collection[str], owns: Callable[[str], bool], budget: timedelta
     ) -> None:

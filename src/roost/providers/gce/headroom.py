@@ -72,6 +72,8 @@ class Reach:
 
 @dataclass(frozen=True)
 class Headroom:
+    """The quotas that a provider's groups draw on, and how many nodes each group has room for."""
+
     gauges: Mapping[Meter, Gauge]
     reaches: tuple[Reach, ...]
 

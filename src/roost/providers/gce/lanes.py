@@ -19,7 +19,10 @@ class _Flight(NamedTuple):
 
 
 class Lanes:
-    """A lane is named after the resource that is written to."""
+    """The writes that are under way, each in a lane named after the resource that it changes.
+
+    A lane is named after the resource that is written to.
+    """
 
     def __init__(self, api: Api, pool_prefix: str, budget: timedelta) -> None:
         self._api = api

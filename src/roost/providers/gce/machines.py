@@ -34,6 +34,8 @@ def of_group(pool: Pool, group_name: str) -> tuple[Machine, ...]:
 
 @dataclass(frozen=True)
 class MachineType:
+    """A machine type's cores, memory and built-in GPUs, as Google gives them."""
+
     name: str
     cpus: int
     memory_mib: int

@@ -31,7 +31,10 @@ def api_for(pool: Pool, name: str) -> Api:
 
 
 class ComputeEngine:
-    """Everything that it remembers can be read again from Google, so a restart loses nothing."""
+    """Lists, launches and deletes the elastic VMs of one `gce` provider.
+
+    Everything that it remembers can be read again from Google, so a restart loses nothing.
+    """
 
     def __init__(self, api: Api, pool: Pool, name: str, state: StateDir) -> None:
         self._api = api

@@ -49,6 +49,8 @@ class Meter(NamedTuple):
 
 
 class QuotaReading(NamedTuple):
+    """One quota's limit and use, as Google reports them."""
+
     limit: float
     used: float
 

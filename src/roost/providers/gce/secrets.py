@@ -23,6 +23,8 @@ _UNUSABLE_VERSION = re.compile("DESTROYED|DISABLED")
 
 
 class WorkerTokens:
+    """Keeps each elastic group's secret filled with a token that is still good."""
+
     def __init__(self, api: Api, pool: Pool, provider_name: str, state: StateDir) -> None:
         self._api = api
         self._pool = pool

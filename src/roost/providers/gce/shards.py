@@ -26,6 +26,8 @@ _MAKING = frozenset({"CREATING", "CREATING_WITHOUT_RETRIES"})
 
 @dataclass(frozen=True)
 class Shard:
+    """One managed instance group: nodes of one offering and one configuration."""
+
     name: str
     zone: str
     group: str
@@ -69,12 +71,16 @@ class Shard:
 
 
 class Trouble(NamedTuple):
+    """Why Google has not made a member's VM."""
+
     kind: FailureKind
     detail: str
     metric: str | None
 
 
 class ManagedInstance(NamedTuple):
+    """One member of a managed instance group, whether or not its VM exists yet."""
+
     name: str
     state: InstanceState
     made: bool

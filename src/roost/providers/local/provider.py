@@ -20,6 +20,8 @@ _CPU_FLAGS = ("ssse3", "sse4_1", "sse4_2", "avx", "avx2", "avx512f", "avx512dq",
 
 
 class LocalNodes:
+    """Lists, starts and removes the elastic nodes of one local provider."""
+
     def __init__(self, name: str, maker: NodeMaker) -> None:
         self._maker = maker
         self._name = name

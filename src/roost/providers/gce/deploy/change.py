@@ -14,6 +14,8 @@ Say = Callable[[str], None]
 
 @dataclass(frozen=True)
 class Change:
+    """One step that `up` takes in a project, with the permissions that it needs and its undoing."""
+
     text: str
     """Starts with a verb."""
     permissions: tuple[str, ...]

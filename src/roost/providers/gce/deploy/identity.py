@@ -23,6 +23,8 @@ _ACCESSOR = "roles/secretmanager.secretAccessor"
 
 @dataclass(frozen=True)
 class Account:
+    """A service account that machines run as, and whether roost made it."""
+
     email: str
     title: str
     own: bool

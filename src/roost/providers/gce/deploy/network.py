@@ -26,6 +26,8 @@ _UPDATE_POLICY = "compute.networks.updatePolicy"
 
 @dataclass(frozen=True)
 class Subnet:
+    """One subnet that the pool's machines are in."""
+
     network: str
     region: str
     name: str

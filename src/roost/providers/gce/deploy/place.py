@@ -12,6 +12,8 @@ from roost.state import StateDir
 
 
 class CloudProjects(Place):
+    """Adapts `Cloud` to the steps that `up` and `down` take in every place."""
+
     def __init__(self, pool: Pool, state: StateDir, listener: Listener) -> None:
         self._pool = pool
         self._state = state

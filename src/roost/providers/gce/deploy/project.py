@@ -24,6 +24,8 @@ Connect = Callable[[GceProvider], Api]
 
 @dataclass(frozen=True, eq=False)
 class Project:
+    """A pool's groups in one project, and the means to make and delete resources there."""
+
     pool: Pool
     state: StateDir
     api: Api

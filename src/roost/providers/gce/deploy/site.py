@@ -17,7 +17,7 @@ from roost.state import StateDir
 
 
 class Cloud:
-    """For a pool with no `gce` provider, every method does nothing. Only `up` and `down` write."""
+    """Checks, makes and deletes a pool's resources in all of its projects. Only `up` and `down` write."""
 
     def __init__(self, pool: Pool, state: StateDir, say: Say, connect: Connect = Api.of) -> None:
         self._pool = pool

@@ -41,12 +41,16 @@ _GLOBAL = {"instanceTemplates", "images", "firewalls", "networks"}
 
 @dataclass(frozen=True)
 class Deletion:
+    """One thing that `down` deletes or takes back."""
+
     text: str
     start: Callable[[], Operation | None]
 
 
 @dataclass(frozen=True)
 class TeardownStage:
+    """One kind of resource, in the order in which kinds must be deleted."""
+
     noun: str
     look: Callable[[], Iterator[Deletion]]
     finds_machines: bool = False
@@ -56,7 +60,7 @@ class TeardownStage:
 
 @dataclass
 class Remains:
-    """What one look at a project found, and what it could not see."""
+    """What is left of the pool in a project, and which kinds of resource could not be listed."""
 
     removals: list[Deletion] = field(default_factory=list)
     unlisted: dict[str, ProviderError] = field(default_factory=dict)
