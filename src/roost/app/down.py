@@ -11,6 +11,7 @@ from roost.places.listener import SILENT, Listener
 from roost.places.place import Failures
 from roost.places.report import jobs_in_the_way
 from roost.state import StateDir, projects
+from roost.this_machine import local_pool
 
 
 class DownResult(NamedTuple):
@@ -43,7 +44,8 @@ def plan(context: Context, listener: Listener = SILENT, *, force: bool) -> PoolC
     projects.refuse_to_abandon(context.pool, context.state)
     present = places.of(context, listener) if context.state.exists else []
     change = PoolChange.gather(present, lambda place: place.plan_removal(force=force))
-    if not force and change.needs_consent and context.pool.htcondor.collectors:
+    managed_here = context.pool.htcondor.collectors or local_pool.is_up(context.state)
+    if not force and change.needs_consent and managed_here:
         _refuse_while_elastic_nodes_work(context)
     return change
 
@@ -74,7 +76,7 @@ def take_down(context: Context, listener: Listener = SILENT, *, force: bool) -> 
 
 
 def _refuse_while_elastic_nodes_work(context: Context) -> None:
-    """The submit hosts of a pool that is not ours cannot vouch for its elastic nodes, so the nodes must."""
+    """With no submit host of ours to ask over ssh, a provider's nodes must say that they have no job."""
     remote = {name for name in context.pool.elastic_groups if not context.pool.is_local(name)}
     if remote:
         with context.batch() as batch:

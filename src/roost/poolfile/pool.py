@@ -181,7 +181,8 @@ class Pool(Table):
                 raise Invalid(("groups",), f"no group has the role `{role}`; add it to a group's roles")
         local = self.local
         for name in self.groups:
-            if self.is_local(name) != local:
+            provider = self.provider_of(name)
+            if (not (provider and provider.reaches_loopback)) if local else self.is_local(name):
                 problem = "a local pool listens on loopback only; make every group local, or none"
                 raise Invalid(("groups", name), problem)
         if self.with_role("gateway") and self.grid is None:

@@ -34,6 +34,11 @@ class ProviderTable(Table):
         """The names of those machines, if they are hosts that `up` configures over ssh."""
         return []
 
+    @property
+    def reaches_loopback(self) -> bool:
+        """Whether its nodes can join a manager that listens only on this machine's loopback."""
+        return self.on_this_machine
+
     def manager_port(self) -> int | None:
         """The port that the pool file chooses for a manager on this machine."""
         return None

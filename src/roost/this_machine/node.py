@@ -63,7 +63,8 @@ class NodeMaker:
         return local.Programs(self.engine.prefix, self.engine.libexec)
 
     def offering(self, group: str, machine: Machine) -> Offering:
-        return spec_of(self.pool, group).declared_offering(self.pool, group, machine, ZONE)
+        spec = spec_of(self.pool, group)
+        return spec.declared_offering(self.pool, group, machine, spec.zones(self.pool.groups[group])[0])
 
     def config(self, node: LocalNode, group: str, machine: Machine | None, port: int | None = None) -> str:
         known = wiring(self.pool, self.state)

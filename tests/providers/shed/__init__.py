@@ -1,0 +1,1 @@
+"""A kind of provider that only the tests have: real nodes, in a directory that `up` makes."""
