@@ -43,9 +43,11 @@ def _show(plan: Plan) -> None:
     _lines("hold", "yellow", list(plan.holds))
     if not plan.acts:
         out.print("Nothing to launch or remove.")
-    change = sum(each.count * each.offering.cost_per_hour for each in plan.launches if not each.ids)
+    change = sum(each.count * each.offering.known_cost for each in plan.launches if not each.ids)
     change -= sum(plan.memory.records[each.instance.id].cost_per_hour for each in plan.removals)
-    if change:
+    if any(each.offering.cost_per_hour is None for each in plan.launches):
+        out.print("Cost per hour: unknown; `roost prices` says why.")
+    elif change:
         before = sum(record.cost_per_hour for record in plan.memory.records.values())
         out.print(f"Cost per hour: {before:,.2f} now, {max(0.0, before + change):,.2f} afterwards.")
 

@@ -66,7 +66,7 @@ class Actor:
         names: dict[Offering, list[str]] = {}
         for offering in plan.packing_order:
             node_id = f"{offering.group}-{''.join(rng.choices(_ID_LETTERS, k=_ID_LENGTH))}"
-            cpus, cost = offering.resources.cpus, offering.cost_per_hour
+            cpus, cost = offering.resources.cpus, offering.known_cost
             records[node_id] = Record(
                 offering.group, offering.key, cpus, cost, self._now, Phase.INTENDED, self._now
             )

@@ -1,5 +1,6 @@
 """What providers sell and what they say exists."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -20,13 +21,27 @@ class Offering:
     machine: str
     zone: str
     resources: Resources
-    cost_per_hour: float
+    cost_per_hour: float | None
+    """None where the price is unknown. Such a machine passes no cost limit, and is otherwise bought last."""
     config: str = ""
     """A digest of all that a new node would be given; a node with another one is outdated."""
     quota_use: Mapping[str, float] = field(default_factory=dict, hash=False)
     """What one machine takes of each quota, by `Quota.key`."""
     platform: Mapping[str, str | int | bool] = field(default_factory=dict, hash=False)
     """What the provider knows that a node will advertise, such as Arch and OpSysAndVer."""
+    why_unpriced: str = field(default="", compare=False)
+    waste: float = field(default=0.0, compare=False)
+    """The hours expected to be lost with machines that are taken away, for each hour of finished work."""
+
+    @property
+    def known_cost(self) -> float:
+        """What one machine adds to a sum of the known prices."""
+        return self.cost_per_hour or 0.0
+
+    @property
+    def cost_of_work(self) -> float:
+        """Of an hour of finished work. Offerings are ranked by this; limits and bills count the price."""
+        return math.inf if self.cost_per_hour is None else self.cost_per_hour * (1 + self.waste)
 
     @property
     def key(self) -> str:
@@ -71,6 +86,8 @@ class Instance:
     config: str = ""
     created: float | None = None
     failure: Failure | None = None
+    halted: bool = False
+    """For one that is being deleted: it has stopped already, or was never made."""
 
     @property
     def offering(self) -> str:

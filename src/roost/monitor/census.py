@@ -34,6 +34,8 @@ class NodeEntry:
     """By user, the one with the most cores first."""
     busy: Resources = _NOTHING
     note: str = ""
+    priced: bool = True
+    """False where its price is unknown, and so missing from `cost_per_hour`."""
 
 
 def short_name(pool: Pool, user: str) -> str:
@@ -83,8 +85,9 @@ def _just_launched(tick: Tick) -> Iterator[NodeEntry]:
     for sold in tick.snapshot.offerings:
         for name in launched.get(sold.key, ()):
             place = sold.group, sold.machine, sold.zone
+            cost, priced = sold.known_cost, sold.cost_per_hour is not None
             yield NodeEntry(
-                name, "booting", *place, sold.resources, cost_per_hour=sold.cost_per_hour, elastic=True
+                name, "booting", *place, sold.resources, cost_per_hour=cost, elastic=True, priced=priced
             )
 
 
@@ -111,15 +114,16 @@ def _machines(snapshot: Snapshot) -> Iterator[NodeEntry]:
         else:
             state, note = "missing", "its machine runs, and its ad is gone"
         total = offering.resources if offering else Resources(record.cpus if record else 0)
-        price = offering.cost_per_hour if offering else record.cost_per_hour if record else 0.0
+        price = offering.cost_per_hour if offering else 0.0
+        if record and record.cost_per_hour and (offering is None or price is None):
+            price = record.cost_per_hour
         if offering and instance and record and instance.config != offering.config:
-            total, price = total._replace(cpus=record.cpus), record.cost_per_hour  # As it was bought.
+            total, price = total._replace(cpus=record.cpus), record.cost_per_hour or price  # As bought.
         if instance and instance.state is InstanceState.STOPPED:
             price, note = 0.0, "its machine has stopped"
         group, machine, zone = key.split("/", 2)
-        yield NodeEntry(
-            name, state, group, machine, zone, total, cost_per_hour=price, elastic=True, note=note
-        )
+        entry = NodeEntry(name, state, group, machine, zone, total, elastic=True, note=note)
+        yield replace(entry, cost_per_hour=price or 0.0, priced=price is not None)
 
 
 def _unlisted(pool: Pool, snapshot: Snapshot, node: Node, host_of: str | None) -> NodeEntry:

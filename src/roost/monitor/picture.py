@@ -137,7 +137,9 @@ def _jobs(view: PoolView | None) -> Json:
     return {state: sum(getattr(queue, state) for queue in view.queues) for state in states}
 
 
-def _cost(nodes: Sequence[NodeEntry]) -> float:
+def _cost(nodes: Sequence[NodeEntry]) -> float | None:
+    if not all(node.priced for node in nodes):
+        return None
     return round(sum((node.cost_per_hour for node in nodes), 0.0), 6)
 
 
@@ -213,7 +215,7 @@ def _node(node: NodeEntry) -> Json:
         "busy_memory_mib": node.busy.memory_mib,
         "gpus": node.total.gpus,
         "busy_gpus": node.busy.gpus,
-        "cost_per_hour": node.cost_per_hour,
+        "cost_per_hour": node.cost_per_hour if node.priced else None,
         "users": {user: held.cpus for user, held in node.held_by.items()},
         "note": node.note,
     }

@@ -39,9 +39,10 @@ class Budget:
             for quota in supply.quotas
         }
         self._quota_left = {key: quota.limit - quota.used for key, quota in self._quotas.items()}
-        self.nodes = Counter(member.record.group for member in fleet.members)
+        self.nodes = Counter(m.record.group for m in fleet.members if not (m.instance and m.instance.halted))
         self.cpus = sum(member.record.cpus for member in fleet.members)
         self.cost_per_hour = sum(member.record.cost_per_hour for member in fleet.members)
+        self._unpriced = next((m.offering for m in fleet.members if m.alive and m.unpriced), None)
         for member in fleet.members:
             if member.instance is None and member.offering:
                 self._draw_quota(member.offering, 1)
@@ -95,7 +96,9 @@ class Budget:
         if limits.max_cpus is not None:
             block = Block(Cause.MAX_CPUS, f"limits.max_cpus is {limits.max_cpus:,}")
             rooms.append(((limits.max_cpus - cpus) // offering.resources.cpus, block))
-        if limits.max_cost_per_hour is not None and offering.cost_per_hour:
+        if limits.max_cost_per_hour is not None and (block := self._unknown_cost(offering)):
+            rooms.append((0, block))
+        elif limits.max_cost_per_hour is not None and offering.cost_per_hour:
             block = Block(Cause.MAX_COST, f"limits.max_cost_per_hour is {limits.max_cost_per_hour:g}")
             rooms.append((_whole(limits.max_cost_per_hour - cost, offering.cost_per_hour), block))
         for key, use in offering.quota_use.items():
@@ -110,6 +113,14 @@ class Budget:
         nodes, block = min(rooms, key=lambda room: max(0, room[0]))
         return max(0, nodes), block
 
+    def _unknown_cost(self, offering: Offering) -> Block | None:
+        """Why no cost limit can be checked for it: its price is unknown, or that of a node which runs."""
+        unpriced = offering if offering.cost_per_hour is None else self._unpriced
+        if unpriced is None or offering.cost_per_hour == 0:
+            return None
+        detail = f"the pool has a cost limit, and the price of {unpriced.key} is unknown"
+        return Block(Cause.MAX_COST, f"{detail}: {unpriced.why_unpriced}")
+
     def _group_room(self, group: str) -> tuple[int, Block]:
         most = self.bounds(group)[1]
         if self._overrides.get(group, Override()).nodes == most:
@@ -120,7 +131,7 @@ class Budget:
     def spend(self, offering: Offering, nodes: int) -> None:
         self.nodes[offering.group] += nodes
         self.cpus += offering.resources.cpus * nodes
-        self.cost_per_hour += offering.cost_per_hour * nodes
+        self.cost_per_hour += offering.known_cost * nodes
         self._draw_quota(offering, nodes)
         if probes := self._probes.get(offering.group):
             self._probes[offering.group] = probes[0] - nodes, probes[1]

@@ -224,9 +224,7 @@ class _Decision:
             missing = fewest - sum(p.nodes for p in self.purchases if p.offering.group == group)
             missing -= sum(m.record.group == group and m.alive and not m.overdue for m in self.fleet.members)
             reason, block = f"{group} keeps at least {counted(fewest, 'node')}", None
-            for offering in sorted(
-                self.offerings, key=lambda each: (each.cost_per_hour, each.resources.gpus)
-            ):
+            for offering in sorted(self.offerings, key=lambda each: (each.cost_of_work, each.resources.gpus)):
                 if offering.group == group and missing > 0:
                     room, block = self.budget.room(offering)
                     if count := min(room, missing):

@@ -44,6 +44,11 @@ class Member:
     wanted: bool = False
     """This plan expects waiting jobs to start on it."""
 
+    @property
+    def unpriced(self) -> bool:
+        """Whether it costs money, and no price for it has ever been known."""
+        return bool(self.offering and self.offering.cost_per_hour is None and not self.record.cost_per_hour)
+
     def enter(self, phase: Phase, now: float) -> None:
         if self.record.phase is not phase:
             self.record = self.record._replace(phase=phase, since=now)
@@ -128,9 +133,12 @@ def _listed(
     outdated = offering is None or instance.config != offering.config
     # An outdated machine is still what it was bought as, whatever is sold under that name now.
     if offering and not (outdated and record.cpus):
-        cpus, price = offering.resources.cpus, offering.cost_per_hour
+        cpus = offering.resources.cpus
+        price = record.cost_per_hour if offering.cost_per_hour is None else offering.cost_per_hour
         if record.cpus != cpus or record.cost_per_hour != price:
             record = record._replace(cpus=cpus, cost_per_hour=price)
+    elif offering and not record.cost_per_hour:
+        record = record._replace(cost_per_hour=offering.known_cost)
     alive = instance.state in _ALIVE and record.phase is not Phase.LEAVING
     return Member(instance.id, record, provider, instance, offering, None, alive, outdated)
 

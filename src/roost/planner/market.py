@@ -24,6 +24,8 @@ CROWDING_COST = 0.15
 _A_CROWD = 16
 _NOMINAL = 1e-9
 """What a core of a free machine is taken to cost, so that among free machines the best fit wins."""
+_UNPRICED = 1e3
+"""The same for a machine whose price is unknown, so that any machine with a price comes first."""
 
 
 @dataclass(slots=True, eq=False)
@@ -48,7 +50,7 @@ class Market:
         self._budget = budget
         self._backlog = backlog
         self.purchases: list[Purchase] = []
-        choices = [Choice(o, o.key, size_of(o.resources), o.cost_per_hour + _nominal(o)) for o in offerings]
+        choices = [Choice(o, o.key, size_of(o.resources), _ranking_price(o)) for o in offerings]
         types: dict[tuple[str, str], list[Choice]] = {}
         for choice in sorted(choices, key=lambda choice: choice.price):
             types.setdefault((choice.offering.group, choice.offering.machine), []).append(choice)
@@ -200,7 +202,8 @@ class Market:
         )
 
 
-def _nominal(offering: Offering) -> float:
+def _ranking_price(offering: Offering) -> float:
     cpus, memory_mib, _, gpus = offering.resources
     # The fixed part outweighs STRAGGLER_COST: where price is no guide, fewer nodes are better.
-    return _NOMINAL * (16 + cpus + memory_mib / 8192 + 16 * gpus)
+    bulk = 16 + cpus + memory_mib / 8192 + 16 * gpus
+    return _UNPRICED * bulk if offering.cost_per_hour is None else offering.cost_of_work + _NOMINAL * bulk

@@ -66,7 +66,7 @@ class Rollout:
             self.proved[group] = current
         else:
             unproved = (each for each in offerings if _version(each) in new)
-            self.unproved[group] = sorted(unproved, key=lambda o: (o.cost_per_hour, o.resources.gpus))
+            self.unproved[group] = sorted(unproved, key=lambda o: (o.cost_of_work, o.resources.gpus))
 
     def _mark(self, member: Member, timers: Timers, join_s: float) -> None:
         offering, group = member.offering, member.record.group

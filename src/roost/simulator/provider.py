@@ -90,9 +90,9 @@ class SimulatedProvider:
         return self._settled + sum(self._bill(*meter) for meter in self._meters.values())
 
     def _bill(self, offering: Offering, since: float) -> float:
-        return offering.cost_per_hour * max(LEAST_BILLED_S, self._clock.now - since) / 3600
+        return offering.known_cost * max(LEAST_BILLED_S, self._clock.now - since) / 3600
 
     def _count(self, offering: Offering, nodes: int) -> None:
         self.cpus += offering.resources.cpus * nodes
-        self.cost_per_hour = self.cost_per_hour + offering.cost_per_hour * nodes if self._meters else 0.0
+        self.cost_per_hour = self.cost_per_hour + offering.known_cost * nodes if self._meters else 0.0
         self.changes += 1

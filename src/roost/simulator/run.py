@@ -172,7 +172,7 @@ def simulate(
 def _least_price(job: Job, offerings: Sequence[Offering]) -> float | None:
     """Per hour, on a full node of the job's best machine type. None if it fits no machine."""
     prices = (
-        offering.cost_per_hour / fitting
+        offering.known_cost / fitting
         for offering in offerings
         if job.matches is None or offering.key in job.matches
         if (fitting := copies(size_of(offering.resources), size_of(job.request)))
