@@ -1,15 +1,12 @@
 """The places that a pool is in, in the order in which `up` and `down` go through them."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-import filelock
-
 from roost.app.context import Context
 from roost.app.this_machine import ThisMachine
-from roost.errors import RoostError
 from roost.hosts.place import SshHosts, targets
 from roost.hosts.records import Roster
 from roost.places.listener import SILENT, Listener
@@ -58,12 +55,6 @@ class PoolChange:
         return any(proposal.changes and proposal.needs_consent for proposal in self.proposals)
 
 
-@contextlib.contextmanager
-def alone(state: StateDir, *, wait: bool = False) -> Iterator[None]:
+def alone(state: StateDir, *, wait: bool = False) -> contextlib.AbstractContextManager[None]:
     """One command changes a pool at a time. Waiting suits only a pool that changes in seconds."""
-    try:
-        held = state.lock("converge").acquire(timeout=-1 if wait else 0)
-    except filelock.Timeout:
-        raise RoostError("another roost is changing this pool", "Wait for it to end.") from None
-    with held:
-        yield
+    return state.alone("converge", "this pool", wait=wait)

@@ -1,7 +1,6 @@
 """`roost gateway test` and `roost gateway import`"""
 
 import sys
-from datetime import timedelta
 from pathlib import Path
 from typing import Annotated
 
@@ -10,12 +9,11 @@ from rich.text import Text
 
 from roost.app import gateway
 from roost.app.context import Context
-from roost.cli.options import File, Json
+from roost.cli.options import File, Json, span
 from roost.cli.output import emit_json, err, out, plain
 from roost.errors import UsageError
 from roost.grid import mapfile_import
 from roost.grid.probe import ProbeStage
-from roost.units import parse_span
 
 
 def command(
@@ -41,7 +39,7 @@ def command(
     if sum(option is not None for option in (token, proxy, vo)) > 1:
         raise UsageError("--token, --proxy and --vo each choose the credential", "Give one of them.")
     results = []
-    job = gateway.ProbeJob(token, proxy, vo, cpus, gpus, _span(timeout))
+    job = gateway.ProbeJob(token, proxy, vo, cpus, gpus, span("--timeout", timeout))
     for endpoint, probe in gateway.probes(context, address, job):
         stages = [_show(stage, as_json) for stage in probe.stages()]
         results.append(
@@ -67,13 +65,6 @@ def import_mapfile(
         if line.problem:
             err.print(plain(f"{mapfile}:{line.number}: {'' if line.keys else 'left out: '}{line.problem}"))
     raise typer.Exit(1 if any(line.problem for line in lines) else 0)
-
-
-def _span(text: str) -> timedelta:
-    try:
-        return parse_span(text)
-    except ValueError as error:
-        raise UsageError(f"--timeout: {error}") from None
 
 
 def _show(stage: ProbeStage, as_json: bool) -> ProbeStage:

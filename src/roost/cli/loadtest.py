@@ -3,7 +3,6 @@
 import contextlib
 import secrets
 from collections.abc import Callable, Iterator
-from datetime import timedelta
 from typing import Annotated, Any
 
 import typer
@@ -15,7 +14,7 @@ from roost.cli.listener import PRINTER
 from roost.cli.output import confirm, emit_json, err, out, print_table, table
 from roost.errors import UsageError
 from roost.loadtest import timed_run
-from roost.units import counted, format_span, parse_span
+from roost.units import counted, format_span
 
 _MILESTONES = {
     "accepted": "Jobs accepted",
@@ -45,7 +44,7 @@ def command(
     occasion when there is no pool file. For any other pool, run it on a submit host as an ordinary user.
     Only daemons on this machine are measured. However it ends, its jobs and nodes are removed.
     """
-    spans = _span("--sleep", sleep), _span("--timeout", timeout)
+    spans = options.span("--sleep", sleep), options.span("--timeout", timeout)
     load = timed_run.SleepJobs(jobs, *spans, mark=secrets.token_hex(8), on_sleepers=sleeper_slots > 0)
     context = Context.find(file)
     if sleeper_slots and context and not context.pool.local:
@@ -61,13 +60,6 @@ def command(
     with _progress(jobs) as show:
         report = loadtest.run(context, load, sleeper_slots, show, PRINTER)
     emit_json(report) if as_json else _print(report)
-
-
-def _span(option: str, text: str) -> timedelta:
-    try:
-        return parse_span(text)
-    except ValueError as error:
-        raise UsageError(f"{option}: {error}") from None
 
 
 @contextlib.contextmanager

@@ -14,7 +14,6 @@ from roost.cli.output import confirm, emit_json, err, print_table, table
 from roost.errors import UsageError
 from roost.hosts.credentials import SHORT_ID, Issued, Register
 from roost.render import script
-from roost.units import parse_span
 
 _SHORTEST, _LONGEST = timedelta(seconds=1), timedelta(days=3650)
 
@@ -62,10 +61,7 @@ def command(
 
 
 def _span(text: str) -> timedelta:
-    try:
-        lifetime = parse_span(text)
-    except ValueError as error:
-        raise UsageError(f"--lifetime: {error}") from None
+    lifetime = options.span("--lifetime", text)
     if not _SHORTEST <= lifetime <= _LONGEST:
         raise UsageError("--lifetime: must be between 1s and 3650d")
     return lifetime

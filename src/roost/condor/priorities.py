@@ -1,20 +1,31 @@
 """Sets users' priority factors, which live in the negotiator's own records and not in its configuration."""
 
-import json
 from collections.abc import Callable
+from pathlib import Path
 
 import tenacity
+from pydantic import Field
 
-from roost.errors import RoostError, StateUnavailable
+from roost.errors import RoostError
 from roost.poolfile import Pool
 from roost.render import fairshare
-from roost.state import StateDir, write_file
+from roost.state import StateDir
+from roost.state.record import StateRecord
 
 Run = Callable[..., str]
 """Runs one of HTCondor's tools as an administrator and gives its output, or raises `RoostError`."""
 
-_FORMAT = 1
 _ELECTION_S = 120
+
+
+class _FactorsSet(StateRecord):
+    """The users whose factor roost has set."""
+
+    submitters: list[str] = Field(default_factory=list)
+
+    @classmethod
+    def path(cls, state: StateDir) -> Path:
+        return state.root / "priority-factors.json"
 
 
 def apply(pool: Pool, state: StateDir, run: Run) -> list[str]:
@@ -22,7 +33,7 @@ def apply(pool: Pool, state: StateDir, run: Run) -> list[str]:
 
     A user who has left the file goes back to the default. A factor that roost never set is left alone.
     """
-    wanted, ours = fairshare.priority_factors(pool), _set_before(state)
+    wanted, ours = fairshare.priority_factors(pool), set(_FactorsSet.read(state).submitters)
     if not wanted and not ours:
         return []
     current = _current(run)
@@ -32,14 +43,14 @@ def apply(pool: Pool, state: StateDir, run: Run) -> list[str]:
     else:
         targets = wanted
     # Recorded first, so that an interruption forgets no factor that was set.
-    _record(state, list(targets))
+    _FactorsSet(submitters=list(targets)).write(state)
     changes = []
     for submitter, factor in targets.items():
         # The negotiator keeps single precision.
         if abs(current.get(submitter, 0) - factor) > factor * 1e-6:
             run("condor_userprio", "-setfactor", submitter, str(factor))
             changes.append(f"priority factor of {submitter}: {factor:g}")
-    _record(state, list(wanted))
+    _FactorsSet(submitters=list(wanted)).write(state)
     return changes
 
 
@@ -53,24 +64,3 @@ def _current(run: Run) -> dict[str, float]:
     # By default the tool reads the collector's copy, which lags.
     rows = run("condor_userprio", "-negotiator", "-allusers", "-af:t", "Name", "PriorityFactor").splitlines()
     return {name: float(factor) for name, _, factor in (row.partition("\t") for row in rows) if "@" in name}
-
-
-def _set_before(state: StateDir) -> set[str]:
-    path = state.root / "priority-factors.json"
-    try:
-        record = json.loads(path.read_bytes())
-        if record["format"] > _FORMAT:
-            raise StateUnavailable(f"{path} is from a newer roost", "Upgrade roost.")
-        return set(record["submitters"])
-    except FileNotFoundError:
-        return set()
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise StateUnavailable(
-            f"cannot read {path}: {error}", "Remove it and run `roost up` again."
-        ) from None
-
-
-def _record(state: StateDir, submitters: list[str]) -> None:
-    write_file(
-        state.root / "priority-factors.json", json.dumps({"format": _FORMAT, "submitters": submitters})
-    )

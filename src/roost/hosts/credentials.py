@@ -11,12 +11,12 @@ import jwt
 from pydantic import BaseModel, Field
 
 from roost.errors import RoostError, UsageError
-from roost.hosts.records import StateRecord
 from roost.poolfile import Pool
 from roost.render.knob import Knob
 from roost.render.security import WORKER_RIGHTS, worker_identity
 from roost.render.settings import Wiring
 from roost.state import StateDir
+from roost.state.record import StateRecord
 from roost.state.tokens import KEY_NAME, Issuer, signing_secret
 
 SHORT_ID = 8

@@ -4,13 +4,15 @@ import json
 import os
 import secrets
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
-from roost.errors import PoolFileError, StateUnavailable
+from roost.errors import PoolFileError, RoostError, StateUnavailable
 
 FORMAT = 1
 DEFAULT_NAME = ".roost"
@@ -142,6 +144,16 @@ class StateDir:
                 "Name a directory that is empty or does not exist yet.",
             )
         self.root.chmod(0o700)
+
+    @contextmanager
+    def alone(self, name: str, subject: str, *, wait: bool = False) -> Iterator[None]:
+        """Holds a lock, so that one command at a time changes `subject`."""
+        try:
+            held = self.lock(name).acquire(timeout=-1 if wait else 0)
+        except Timeout:
+            raise RoostError(f"another roost is changing {subject}", "Wait for it to end.") from None
+        with held:
+            yield
 
     def lock(self, name: str) -> FileLock:
         return FileLock(self.root / f"{name}.lock", mode=0o600)

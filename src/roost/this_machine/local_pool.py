@@ -1,10 +1,7 @@
 """A pool of processes on this machine: bringing it up, and taking it down."""
 
-import contextlib
 import time
 from collections.abc import Callable
-
-import psutil
 
 from roost.condor import presence
 from roost.condor.bindings import Bindings
@@ -78,11 +75,7 @@ def has_leftovers(state: StateDir) -> bool:
 
 def running_jobs(state: StateDir) -> int:
     """From the processes themselves, so that the answer holds when no daemon answers."""
-    count = 0
-    for process in master.processes(all_nodes(state)):
-        with contextlib.suppress(psutil.Error):
-            count += process.name() in ("condor_starter", "condor_dagman")
-    return count
+    return len(master.named(master.processes(all_nodes(state)), "condor_starter", "condor_dagman"))
 
 
 def down(state: StateDir) -> None:

@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
-from roost.engine import Engine, account
+from roost.engine import Engine, account, master
 from roost.engine.master import Master
 from roost.model.supply import Offering
 from roost.poolfile import Machine, Pool
@@ -36,6 +36,10 @@ class LocalNode(Master):
     def elastic(self) -> bool:
         """A node with the key has a queue or priorities, so is never disposable, even without its record."""
         return bool(self.record().get("elastic", not self.holds_key))
+
+    def jobs(self) -> int:
+        """How many run on it, by its processes."""
+        return len(master.named(master.processes([self]), "condor_starter"))
 
     def record(self) -> dict[str, Any]:
         """What the node was made as. Empty when a crash or a full disk kept that from being written."""

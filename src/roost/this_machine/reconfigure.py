@@ -8,8 +8,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import psutil
-
 from roost.condor.client import Client
 from roost.engine import master
 from roost.errors import RoostError
@@ -67,7 +65,7 @@ class Reconfiguration:
             for fixed in alike:
                 if fixed not in due:
                     self._write(fixed)  # Its credentials may be due all the same.
-            due.sort(key=lambda fixed: (not _good(fixed.node.config).exists(), _jobs_on(fixed.node)))
+            due.sort(key=lambda fixed: (not _good(fixed.node.config).exists(), fixed.node.jobs()))
             cohorts += [Cohort(due, proved=len(due) < len(alike))] if due else []
         return CanaryRollout(lambda fixed: fixed.node.id, self._change, self._roll_back, force).run(cohorts)
 
@@ -105,8 +103,10 @@ class Reconfiguration:
             node.config.read_text()
         )
         written = node.config.stat().st_mtime
-        resized = resized and not any(p.create_time() > written + 1 for p in _named(node, "condor_startd"))
-        if resized and _jobs_on(node) and not evict:
+        resized = resized and not any(
+            p.create_time() > written + 1 for p in master.named(master.processes([node]), "condor_startd")
+        )
+        if resized and node.jobs() and not evict:
             node.signal(signal.SIGHUP)
             ours = f"RoostNodeId == {string(node.id)}"
             self.client.run("condor_restart", "-peaceful", "-startd", "-constraint", ours)
@@ -156,18 +156,6 @@ def _lack_of_cores(ads: list[str]) -> str | None:
 def _good(path: Path) -> Path:
     """Where a file's last good content is, while the new one is unproved."""
     return path.with_name(f"{path.name}.good")
-
-
-def _named(node: LocalNode, name: str) -> list[psutil.Process]:
-    found = []
-    for process in master.processes([node]):
-        with contextlib.suppress(psutil.Error):
-            found += [process] if process.name() == name else []
-    return found
-
-
-def _jobs_on(node: LocalNode) -> int:
-    return len(_named(node, "condor_starter"))
 
 
 def _since(marks: dict[Path, int], log: Path) -> str:

@@ -8,8 +8,6 @@ import contextlib
 import time
 from collections.abc import Iterator
 
-import psutil
-
 from roost.condor.client import Client
 from roost.engine import Engine, account, master
 from roost.poolfile import Pool
@@ -63,7 +61,7 @@ def _emptied(client: Client, node: LocalNode, report: Report) -> Iterator[None]:
         client.output("condor_drain", "-graceful", "-reason", _REASON, slot)
     try:
         reported = 0
-        while running := _jobs_on(node):
+        while running := node.jobs():
             if running != reported:
                 report(f"Waiting for {counted(running, 'job')} on {node.id} to end; Ctrl-C is safe")
                 reported = running
@@ -76,11 +74,3 @@ def _emptied(client: Client, node: LocalNode, report: Report) -> Iterator[None]:
     if earlier not in ("", _REASON):
         # A restart forgets that a person had closed the node.
         client.output("condor_drain", "-graceful", "-reason", earlier, slot)
-
-
-def _jobs_on(node: LocalNode) -> int:
-    count = 0
-    for process in master.processes([node]):
-        with contextlib.suppress(psutil.Error):
-            count += process.name() == "condor_starter"
-    return count

@@ -1,10 +1,8 @@
 """Steps that are shown before they are taken, and taken back if a later one fails."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
-
-import filelock
 
 from roost.errors import ProviderError, RoostError
 from roost.state import StateDir
@@ -57,15 +55,9 @@ class UndoLog:
         return []
 
 
-@contextmanager
-def alone(state: StateDir) -> Iterator[None]:
+def alone(state: StateDir) -> AbstractContextManager[None]:
     """One command's scaffolding must not be taken for finished work by another."""
-    try:
-        held = state.lock("cloud").acquire(timeout=0)
-    except filelock.Timeout:
-        raise RoostError("another roost is changing this pool's project", "Wait for it to end.") from None
-    with held:
-        yield
+    return state.alone("cloud", "this pool's project")
 
 
 @contextmanager
