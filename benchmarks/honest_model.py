@@ -1,11 +1,12 @@
-"""One small mixed workload on real local nodes, and then in the simulator. `--json` for JSON.
+"""Two small workloads on real local nodes, and then in the simulator. `--json` for JSON.
 
 Both run the same controller at the same tick. The simulator is given the jobs' submit times, their nominal
-run times and the mean boot time of the real nodes, and nothing else.
+run times and the mean boot time of the real nodes, and nothing else. All nodes are billed alike.
 """
 
 import argparse
 import json
+import math
 import statistics
 import subprocess
 import sys
@@ -19,6 +20,7 @@ from roost.controller.tick import Controller
 from roost.model.resources import Resources
 from roost.simulator import setting
 from roost.simulator.job import Job
+from roost.simulator.provider import LEAST_BILLED_S
 from roost.simulator.run import Conditions, simulate
 
 POOL = """
@@ -41,27 +43,31 @@ machines = [
   { type = "large", cpus = 8, memory = "16GiB", price = 0.40 },
 ]
 """
-# When, how many, cores, MiB, seconds.
-WORKLOAD = [
-    (0, 4, 1, 1024, 100),
-    (0, 1, 6, 4096, 70),
-    (30, 2, 1, 3072, 60),
-    (60, 2, 2, 2048, 80),
-    (110, 2, 1, 512, 40),
-]
+# When, how many, cores, MiB, seconds, patience.
+WORKLOADS = {
+    "mixed": [
+        (0, 4, 1, 1024, 100, 0),
+        (0, 1, 6, 4096, 70, 0),
+        (30, 2, 1, 3072, 60, 0),
+        (60, 2, 2, 2048, 80, 0),
+        (110, 2, 1, 512, 40, 0),
+    ],
+    "patient": [(0, 100, 1, 512, 15, 300)],
+}
 SUBMIT = """
 executable = /bin/sleep
 arguments = {seconds}
 request_cpus = {cpus}
 request_memory = {mib}
++RoostPatience = {patience}
 queue {count}
 """
 DEADLINE_S = 600
 
 
-def on_real_nodes(context):
-    """The jobs as they were submitted, and for each node when it was launched, seen to join, and deleted."""
-    pending, jobs, launched, joined, deleted = list(WORKLOAD), [], {}, {}, {}
+def on_real_nodes(context, workload):
+    """The jobs as they were submitted, and each node's price and when it was launched, joined and went."""
+    pending, jobs, prices, launched, joined, deleted = list(workload), [], {}, {}, {}, {}
     tick_s = context.pool.tick.total_seconds()
     with context.batch(learn=True) as batch:
         controller = Controller(context.pool, batch, context.providers, Store(context.state.database))
@@ -72,13 +78,14 @@ def on_real_nodes(context):
             if began - start > DEADLINE_S:
                 raise SystemExit(f"the workload had not ended after {DEADLINE_S} s")
             while pending and pending[0][0] <= began - start:
-                _, count, cpus, mib, seconds = pending.pop(0)
-                text = SUBMIT.format(seconds=seconds, cpus=cpus, mib=mib, count=count)
+                _, count, cpus, mib, seconds, patience = pending.pop(0)
+                text = SUBMIT.format(seconds=seconds, cpus=cpus, mib=mib, count=count, patience=patience)
                 context.client.run(
                     "condor_submit", "-", stdin=text, cwd=context.file.parent
                 ).check_returncode()
-                jobs += [Job(time.time(), seconds, Resources(cpus, mib))] * count
+                jobs += [Job(time.time(), seconds, Resources(cpus, mib), patience_s=patience)] * count
             tick = controller.tick()
+            prices |= {name: record.cost_per_hour for name, record in tick.plan.memory.records.items()}
             for node in getattr(tick.snapshot.view, "nodes", ()):
                 joined.setdefault(node.name, tick.snapshot.now)
             for action in (action for action in tick.actions if not action.failure):
@@ -87,13 +94,10 @@ def on_real_nodes(context):
                 elif action.verb == "remove":
                     deleted |= dict.fromkeys(action.nodes, time.time())
             time.sleep(max(0, began + tick_s - time.time()))
-    return jobs, [(launched[name], joined[name], deleted[name]) for name in launched]
+    return jobs, [(prices[name], launched[name], joined[name], deleted[name]) for name in launched]
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--json", action="store_true")
-    options = parser.parse_args()
+def compare(workload):
     with tempfile.TemporaryDirectory() as directory:
         file = Path(directory, "pool.toml")
         file.write_text(POOL)
@@ -101,24 +105,41 @@ def main():
         try:
             subprocess.run([*roost, "up", "--no-controller", "-f", file], check=True, stdout=sys.stderr)
             context = Context.open(file)
-            jobs, nodes = on_real_nodes(context)
+            jobs, nodes = on_real_nodes(context, workload)
+            waited = context.client.run("condor_history", "-af", "JobCurrentStartDate - QDate").stdout
         finally:
             subprocess.run([*roost, "down", "--force", "-f", file], check=False, stdout=sys.stderr)
-    pool, boot_s = context.pool, statistics.mean(joined - launched for launched, joined, _ in nodes)
+    pool, boot_s = context.pool, statistics.mean(joined - launched for _, launched, joined, _ in nodes)
     model = simulate(pool, setting.declared_offerings(pool), jobs, Conditions(setting.habits(pool), boot_s))
-    real_hours = sum(deleted - launched for launched, _, deleted in nodes) / 3600
-    result = {
+    cost = sum(price * max(LEAST_BILLED_S, gone - launched) for price, launched, _, gone in nodes) / 3600
+    waits = sorted(map(int, waited.split()))
+    return {
         "jobs": len(jobs),
+        "real_jobs_ended": len(waits),
         "boot_s": round(boot_s, 1),
         "real_nodes": len(nodes),
         "simulated_nodes": model.nodes_launched,
-        "real_node_hours": round(real_hours, 4),
+        "real_node_hours": round(sum(gone - launched for _, launched, _, gone in nodes) / 3600, 4),
         "simulated_node_hours": round(model.node_hours, 4),
-        "simulated_over_real": round(model.node_hours / real_hours, 3),
+        "real_wait_p95_s": waits[math.ceil(0.95 * len(waits)) - 1],
+        "simulated_wait_p95_s": round(model.wait_p95_s),
+        "real_cost": round(cost, 4),
+        "simulated_cost": round(model.cost, 4),
+        "simulated_over_real": round(model.cost / cost, 3),
     }
-    print(
-        json.dumps(result, indent=2) if options.json else "\n".join(f"{k:<24}{v}" for k, v in result.items())
-    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=WORKLOADS, action="append")
+    parser.add_argument("--json", action="store_true")
+    options = parser.parse_args()
+    results = {name: compare(WORKLOADS[name]) for name in options.only or WORKLOADS}
+    if options.json:
+        print(json.dumps(results, indent=2))
+        return
+    for name, result in results.items():
+        print(name, *(f"  {key:<24}{value}" for key, value in result.items()), sep="\n")
 
 
 if __name__ == "__main__":

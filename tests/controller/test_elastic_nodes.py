@@ -40,7 +40,7 @@ def run(pool, cpus):
 def test_a_large_node_that_has_emptied_takes_a_wide_job_and_no_small_one(pools):
     pool = pools.up(POOL, controller=False)
     launch(pool, "large", "workers-large")
-    run(pool, cpus=1)  # A new node takes any job.
+    run(pool, cpus=8)
     emptied = "NumDynamicSlots == 0 && JobStarts == {}"
     wait_until(
         lambda: pool.ads("condor_status", "-constraint", emptied.format(1)), "the node to empty", interval=1

@@ -72,6 +72,7 @@ class CondorBatch:
             prospects=[self.prospect(offering) for offering in offerings],
             policy_reads=self._policy_reads,
             only=only,
+            patience_s=self._pool.scaling.patience.total_seconds(),
             to_learn={key for key in types if self._learned_at.get(key, 0) < due},
         )
         view, self._policy_reads, learned = self.bindings.call(observe.observe, question, timeout=_QUERY_S)

@@ -9,6 +9,7 @@ import functools
 import math
 import re
 import time
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -17,6 +18,7 @@ from roost.condor import demand
 from roost.condor.ads import Ad, as_number, names_in
 from roost.condor.adverts import Rounding
 from roost.condor.library import classad
+from roost.condor.patience import patience_of
 from roost.model.pool_view import Shape
 from roost.model.resources import Resources
 from roost.units import counted, format_mib
@@ -61,7 +63,8 @@ class Matcher:
     Remembers its verdicts, so it lives for one observation: some expressions read the clock.
     """
 
-    def __init__(self, targets: Sequence[EmptyMachine]) -> None:
+    def __init__(self, targets: Sequence[EmptyMachine], patience_s: float = 0.0) -> None:
+        self._patience_s = patience_s
         self._targets = targets
         self._policy_reads = frozenset().union(*(target.ad.reads(["start"]) for target in targets))
         self._machine_names = frozenset().union(*(target.ad.values for target in targets))
@@ -72,12 +75,26 @@ class Matcher:
 
     def shapes(self, waiting: Iterable[demand.Waiting]) -> tuple[Shape, ...]:
         """Groups that would take the same of the same machines become one shape."""
-        merged: dict[tuple[object, ...], tuple[Shape, list[int]]] = {}
+        merged: dict[tuple[object, ...], tuple[Shape, Counter[float]]] = {}
         for job, count in waiting:
             shape = self._shape(job)
-            key = (shape.user, id(shape.fits), shape.mismatch, id(shape.limits), shape.not_before)
-            merged.setdefault(key, (shape, []))[1].append(count)
-        return tuple(replace(shape, count=sum(counts)) for shape, counts in merged.values())
+            key = (
+                shape.user,
+                id(shape.fits),
+                shape.mismatch,
+                id(shape.limits),
+                shape.not_before,
+                shape.patience,
+            )
+            if key not in merged:
+                merged[key] = shape, Counter()
+            merged[key][1][job.number("qdate")] += count
+        return tuple(
+            replace(
+                shape, count=by_time.total(), queued=() if 0 in by_time else tuple(sorted(by_time.items()))
+            )
+            for shape, by_time in merged.values()
+        )
 
     def _shape(self, job: Ad) -> Shape:
         request = request_of(job)
@@ -98,6 +115,7 @@ class Matcher:
             mismatch=mismatch,
             limits=demand.limits_named(job.text("concurrencylimits")),
             not_before=not_before if not_before > time.time() else 0.0,
+            patience=patience_of(job, self._patience_s),
         )
 
     def _willing_targets(self, job: Ad) -> tuple[EmptyMachine, ...]:

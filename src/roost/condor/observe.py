@@ -6,11 +6,12 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from roost.condor import adverts, demand, queues, slots
+from roost.condor import adverts, demand, patience, queues, slots
 from roost.condor.ads import Ad
 from roost.condor.library import classad, htcondor
 from roost.condor.matching import EmptyMachine, Matcher, read_by
 from roost.errors import BatchUnavailable
+from roost.model.patience import SHORT_QUEUE, Run, Sweep
 from roost.model.pool_view import ConcurrencyLimit, Node, PoolView, Queue
 from roost.render.knob import digest, string
 
@@ -29,6 +30,8 @@ class Question(NamedTuple):
     """Groups and machine types whose detected attributes are wanted."""
     only: str
     """A constraint on which waiting jobs become shapes."""
+    patience_s: float = 0.0
+    """Of a job that has none of its own."""
 
 
 class Answer(NamedTuple):
@@ -42,6 +45,7 @@ class Answer(NamedTuple):
 class _Listing(NamedTuple):
     counts: demand.Counts
     waiting: list[demand.Waiting]
+    runs: Mapping[Sweep, Sequence[Run]]
 
 
 def collector_addresses() -> list[str]:
@@ -72,7 +76,10 @@ def observe(question: Question) -> Answer:
     policy_reads = question.policy_reads | _policy_reads([target.ad for target in offered])
 
     def listing(schedd: Any, _: Ad) -> _Listing:
-        return _Listing(demand.counts(schedd), list(demand.waiting(schedd, policy_reads, question.only)))
+        counts = demand.counts(schedd)
+        timed = bool(question.patience_s) or counts.idle <= SHORT_QUEUE
+        waiting = list(patience.waiting(schedd, policy_reads, question.only, all_timed=timed))
+        return _Listing(counts, waiting, patience.runs(schedd, waiting, question.patience_s))
 
     listings, silent = queues.ask(source, listing).partial()
     job_reads = frozenset().union(*(read_by(job) for _, each in listings for job, _ in each.waiting))
@@ -81,10 +88,12 @@ def observe(question: Question) -> Answer:
     if not live_reads <= policy_reads:
         return observe(question._replace(policy_reads=policy_reads | live_reads))
     nodes, kinds = _nodes(startds, job_reads, question, offered)
-    matcher = Matcher([*offered, *kinds])
+    matcher = Matcher([*offered, *kinds], question.patience_s)
     heard = tuple(
-        Queue(ad.text("name"), matcher.shapes(waiting), *counts, int(ad.number("maxjobsrunning", 10_000)))
-        for ad, (counts, waiting) in listings
+        Queue(
+            ad.text("name"), matcher.shapes(waiting), *counts, int(ad.number("maxjobsrunning", 10_000)), runs
+        )
+        for ad, (counts, waiting, runs) in listings
     )
     negotiators = source.query(htcondor.AdType.Negotiator, _ALIVE, queues.LOCATION)
     view = PoolView(

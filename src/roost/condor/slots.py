@@ -23,6 +23,7 @@ ATTRIBUTES = (
         "roostgroup",
         "roostmachine",
         "slotbrokenreason",
+        "daemonstarttime",
         "childremoteuser",
         "childenteredcurrentstate",
     ),
@@ -67,6 +68,7 @@ def node(slots: list[Ad], kind: str, pool_id: str) -> Node:
         drain_reason=first.text("drainreason"),
         drain_id=first.text("drainingrequestid"),
         slot=first.text("name"),
+        started=first.number("daemonstarttime"),
         broken=first.text("slotbrokenreason") if all(s.text("slotbrokenreason") for s in slots) else "",
     )
 

@@ -1,10 +1,11 @@
 """What HTCondor says: the nodes, the queues, and which waiting jobs match which machines."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
+from roost.model.patience import Patience, Queued, Run, Sweep
 from roost.model.resources import Resources
 
 
@@ -54,6 +55,8 @@ class Node:
     """The ad's name, by which HTCondor's tools find the node."""
     broken: str = ""
     """The startd's own reason, if none of its slots can run a job. It still advertises their cores."""
+    started: float = 0.0
+    """When its startd did, by the node's own clock."""
 
 
 class DaemonFault(NamedTuple):
@@ -89,6 +92,10 @@ class Shape:
     """What each job takes of each concurrency limit."""
     not_before: float = 0.0
     """When a deferred job first wants a machine."""
+    patience: Patience | None = None
+    """Of jobs that may wait to save money."""
+    queued: Queued = ()
+    """Known of patient jobs, and of all jobs in a short queue."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,6 +108,8 @@ class Queue:
     running: int = 0
     held: int = 0
     max_running: int = 10_000
+    runs: Mapping[Sweep, Sequence[Run]] = field(default_factory=dict)
+    """Of the sweeps that have patient jobs waiting: those that run, and those that ended lately."""
 
 
 @dataclass(frozen=True, slots=True)

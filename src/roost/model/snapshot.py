@@ -15,6 +15,8 @@ class Cause(StrEnum):
     NO_MATCH = "no-match"
     BUSY = "busy"
     DEFERRED = "deferred"
+    PATIENCE = "patience"
+    JUST_SUBMITTED = "just-submitted"
     MAX_JOBS_RUNNING = "max-jobs-running"
     CONCURRENCY_LIMIT = "concurrency-limit"
     GROUP_SIZE = "group-size"

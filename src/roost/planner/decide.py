@@ -8,7 +8,7 @@ from roost.model.plan import Launch, Plan, Removal, Reopening, Shortfall
 from roost.model.pool_view import NodeState, PoolView, Unavailable
 from roost.model.snapshot import Cause, Memory, Phase, Snapshot
 from roost.model.supply import Offering
-from roost.planner import shrink, unclaimed
+from roost.planner import patience, shrink, turns, unclaimed
 from roost.planner.admission import Admission
 from roost.planner.budget import Budget
 from roost.planner.demand import Backlog, Demand, Part
@@ -111,7 +111,7 @@ class _Decision:
     def _serve(self, view: PoolView) -> None:
         """Find room for the waiting jobs: on nodes that run, then on those that boot, then on new ones."""
         if any(queue.shapes for queue in view.queues):
-            self._place(Admission(view, self.timers, self.lead_s))
+            self._place(view)
             self._blame_providers()
         for member in self.fleet.members:
             if member.record.phase in EMPTY:
@@ -119,12 +119,14 @@ class _Decision:
                 if member.wanted:
                     self.timers.passed(member.record.since + self.pool.scaling.claim_timeout.total_seconds())
 
-    def _place(self, admission: Admission) -> None:
+    def _place(self, view: PoolView) -> None:
         """In rounds, so that jobs which get no machine do not keep others out under HTCondor's ceilings."""
-        seating = Seating(self.pool, self.fleet, self.guards, self.timers)
+        admission = Admission(view, self.timers, self.lead_s)
         self.shortfalls += admission.refused
-        candidates = admission.candidates
-        unclaimed.note_misfits(self.guards, self.fleet, candidates)
+        unclaimed.note_misfits(self.guards, self.fleet, admission.candidates)
+        candidates, patient = patience.split(admission.candidates, view, self.pool, self.fleet, self.timers)
+        self.shortfalls += patient
+        seating = Seating(self.pool, self.fleet, self.guards, self.timers, patient)
         for rounds_left in reversed(range(_MOST_ROUNDS)):
             parts, kept_out = admission.admit(candidates)
             unserved = self._pack(seating, Backlog(self._demands(parts)))
@@ -160,9 +162,10 @@ class _Decision:
 
     def _pack(self, seating: Seating, backlog: Backlog) -> list[Shortfall]:
         seating.seat(backlog)
+        self.shortfalls += turns.hold_back(backlog, self.pool, self.fleet, seating.reserves, self.timers)
         if not backlog.jobs:
             return []
-        market = Market(self.offerings, self.budget, backlog)
+        market = Market(self.offerings, self.budget, backlog, seating)
         market.buy(gpus_for_plain_jobs=False)
         seating.seat_as_last_resort(backlog)
         market.buy(gpus_for_plain_jobs=True)
@@ -174,7 +177,7 @@ class _Decision:
                 block = market.obstacle(demand)
                 if block.cause in _CEILINGS and unused and demand.allowance != 0:
                     self.cramped.update(dict.fromkeys(market.cramped_groups(demand), demand.count))
-                unserved += demand.shortfalls(block)
+                unserved += demand.shortfalls(block, demand.count)
         return unserved
 
     def _blame_providers(self) -> None:

@@ -1,7 +1,7 @@
 """The waiting jobs as a packer sees them, and which of them fill a given room."""
 
 from bisect import bisect_right
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from operator import itemgetter
 
@@ -51,8 +51,7 @@ class Demand:
     worth: float = 0.0
     """The least that one job can cost per hour."""
 
-    def shortfalls(self, block: Block) -> Iterator[Shortfall]:
-        left = self.count
+    def shortfalls(self, block: Block, left: int) -> Iterator[Shortfall]:
         for queue, shape, jobs in reversed(self.parts):
             if left <= 0:
                 return
@@ -62,6 +61,8 @@ class Demand:
 
 Load = list[tuple[Demand, int]]
 """The jobs on one node."""
+Refuses = Callable[[Resources, Load], bool]
+"""Whether a node turns away a job of that size, once it has been given that load."""
 
 
 class Backlog:
@@ -81,7 +82,9 @@ class Backlog:
             self._indexes[kind] = [row[0] for row in rows], [row[1] for row in rows]
         return self._indexes[kind]
 
-    def fill(self, kind: str, free: Resources, first: Demand | None = None) -> Load:
+    def fill(
+        self, kind: str, free: Resources, first: Demand | None = None, refuses: Refuses | None = None
+    ) -> Load:
         """The jobs that would go into this room: those of `first`, then the largest first. Takes none."""
         sizes, demands = self._index(kind)
         room, load, misses = size_of(free), [], 0
@@ -96,8 +99,11 @@ class Backlog:
             elif demand is first:
                 pass
             elif fitting := min(demand.count, copies(room, size)):
-                load.append((demand, fitting))
-                room = _less(room, size, fitting)
+                if refuses and refuses(demand.fits[kind], load):
+                    misses += 1
+                else:
+                    load.append((demand, fitting))
+                    room = _less(room, size, fitting)
             else:
                 misses += 1
                 at = bisect_right(sizes, _largest_below(size, room), 0, at)

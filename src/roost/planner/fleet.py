@@ -43,6 +43,8 @@ class Member:
     """It has been without an ad for longer than the join timeout."""
     wanted: bool = False
     """This plan expects waiting jobs to start on it."""
+    oversized: bool = False
+    """It is new, and the only jobs that wait for it are a few small ones."""
 
     @property
     def unpriced(self) -> bool:
@@ -61,6 +63,11 @@ class Fleet:
     """Nodes that no provider of ours makes or removes."""
     abandoned: list[Member]
     """Launches that never showed at the provider."""
+
+    def boots_s(self, pool: Pool) -> list[float]:
+        """How long the nodes that have joined took to. One whose clock is far out is left out."""
+        boots = (m.node.started - m.record.launched for m in self.members if m.node)
+        return [each for each in boots if 0 <= each <= pool.scaling.join_timeout.total_seconds()]
 
 
 def survey(snapshot: Snapshot, pool: Pool, timers: Timers, *, trusted: bool) -> Fleet:

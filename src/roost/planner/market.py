@@ -16,6 +16,7 @@ from roost.model.supply import Offering
 from roost.planner.budget import Budget
 from roost.planner.demand import Backlog, Demand, Load, Size, copies, size_of
 from roost.planner.guards import Block
+from roost.planner.seating import Seating
 
 STRAGGLER_COST = 0.03
 """A node is paid for until its last job ends, so each doubling of its jobs is priced this much higher."""
@@ -46,7 +47,10 @@ class Purchase(NamedTuple):
 
 
 class Market:
-    def __init__(self, offerings: Sequence[Offering], budget: Budget, backlog: Backlog) -> None:
+    def __init__(
+        self, offerings: Sequence[Offering], budget: Budget, backlog: Backlog, seating: Seating
+    ) -> None:
+        self._seating = seating
         self._budget = budget
         self._backlog = backlog
         self.purchases: list[Purchase] = []
@@ -56,17 +60,29 @@ class Market:
             types.setdefault((choice.offering.group, choice.offering.machine), []).append(choice)
         self._types = list(types.values())
         self._blocks: dict[Choice, Block] = {}
-        self._served_by: dict[Demand, set[str]] = {}
+        self._served_by: dict[Demand, list[str]] = {}
+        self._keys: dict[str, set[str]] = {}
+        """Of each group's offerings."""
+        for choice in choices:
+            self._keys.setdefault(choice.offering.group, set()).add(choice.key)
+        self._on_sale: set[str] = set()
+        self._only_block: Block | None = None
+        """What closes every offering that is closed, if that is one thing."""
         self._cpus_to_come: Counter[str] = Counter()
         """By group: the cores of the jobs that it could serve, and that have yet to lead."""
 
     def buy(self, *, gpus_for_plain_jobs: bool) -> None:
         """Launch for as much of the backlog as the budget allows."""
-        waiting = [demand for demand in reversed(self._backlog.demands) if demand.count]
+        self._take_stock()
+        waiting = [
+            demand
+            for demand in reversed(self._backlog.demands)
+            if demand.count and not self._on_sale.isdisjoint(demand.fits)
+        ]
         for demand in waiting:
-            self._served_by[demand] = {
-                zones[0].offering.group for zones in self._types if any(z.key in demand.fits for z in zones)
-            }
+            self._served_by[demand] = [
+                name for name, keys in self._keys.items() if not keys.isdisjoint(demand.fits)
+            ]
             self._expect(demand, demand.count)
         for demand in waiting:
             while demand.count and demand.allowance != 0 and not self._awaits_proof(demand):
@@ -74,6 +90,14 @@ class Market:
                     break
             self._expect(demand, -demand.count)
             del self._served_by[demand]
+        if waiting:
+            self._take_stock()
+
+    def _take_stock(self) -> None:
+        """So that a long queue which nothing can be bought for is passed over quickly."""
+        self._on_sale = {choice.key for zones in self._types for choice in zones if self._is_open(choice)}
+        blocks = {block for choice, block in self._blocks.items() if not choice.open}
+        self._only_block = blocks.pop() if len(blocks) == 1 else None
 
     def _awaits_proof(self, demand: Demand) -> bool:
         """A proof takes one boot, which is no reason to buy dearer machines. A failed trial is."""
@@ -95,6 +119,8 @@ class Market:
         if not bids:
             return False
         _, choice, load = min(bids, key=itemgetter(0))
+        if self._seating.seat_as_last_resort(self._backlog, choice.offering.resources):
+            return True  # Room on a node that is no larger is better than a new node.
         room = self._budget.room(choice.offering)[0]
         nodes = min(room, *(each.count // jobs for each, jobs in load))
         if lead.allowance is not None:
@@ -191,6 +217,9 @@ class Market:
 
     def obstacle(self, demand: Demand) -> Block:
         """What keeps the rest of these jobs from getting a node: that which stops their best machine."""
+        sold = any(not keys.isdisjoint(demand.fits) for keys in self._keys.values())
+        if self._only_block and sold and self._on_sale.isdisjoint(demand.fits):
+            return self._only_block
         matching = self._matching(demand)
         if matching and not self._is_open(best := min(matching, key=itemgetter(0))[1]):
             return self._blocks[best]

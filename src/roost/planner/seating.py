@@ -1,18 +1,22 @@
 """Gives the room on nodes that run, or are booting, to waiting jobs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from roost.model.plan import Shortfall
 from roost.model.pool_view import NodeState
-from roost.model.reserve import reserve
+from roost.model.reserve import reserves
 from roost.model.resources import Resources
 from roost.model.snapshot import Phase
 from roost.planner import unclaimed
-from roost.planner.demand import Backlog
+from roost.planner.demand import Backlog, Load
 from roost.planner.fleet import UNBORN, Fleet, Member
 from roost.planner.guards import Guards
 from roost.planner.timers import Timers
 from roost.poolfile import Pool
+
+_FILLING_S = 30
+"""How long the jobs that a new node was bought for take to start on it."""
 
 
 @dataclass(slots=True)
@@ -20,10 +24,27 @@ class _Room:
     kind: str
     free: Resources
     member: Member | None = None
+    jobs: int = 0
+    """Those that this plan has seated there."""
+
+    def total(self) -> Resources:
+        member = self.member
+        if member and member.node:
+            return member.node.total
+        return member.offering.resources if member and member.offering else self.free
+
+
+def _bulk(total: Resources) -> tuple[int, int]:
+    return total.gpus, total.cpus
 
 
 class Seating:
-    def __init__(self, pool: Pool, fleet: Fleet, guards: Guards, timers: Timers) -> None:
+    def __init__(
+        self, pool: Pool, fleet: Fleet, guards: Guards, timers: Timers, patient: Sequence[Shortfall]
+    ) -> None:
+        self._patient = {id(each.shape): each.jobs for each in patient}
+        """By shape: the jobs that are given no room, and will take any that is left."""
+        self.reserves = reserves(pool)
         self._pool = pool
         self._guards = guards
         self._timers = timers
@@ -33,15 +54,24 @@ class Seating:
         self._passed_over: list[_Room] = []
 
     def seat(self, backlog: Backlog) -> None:
+        """Jobs that would keep a dear node running, where a cheap one would do, are left for the market."""
         self._passed_over = []
         for room in self._rooms:
-            if backlog.jobs:
-                self._seat(room, backlog, last_resort=False)
+            if backlog.jobs and (load := backlog.fill(room.kind, room.free)):
+                if (welcome := self._welcome(room, backlog, load)) != load:
+                    self._passed_over.append(room)
+                self._seat(room, backlog, welcome)
+        self._passed_over.sort(key=lambda room: _bulk(room.total()), reverse=True)
 
-    def seat_as_last_resort(self, backlog: Backlog) -> None:
-        """For jobs that found no cheaper node: the large and the GPU nodes that `seat` passed over."""
-        for room in self._passed_over:
-            self._seat(room, backlog, last_resort=True)
+    def seat_as_last_resort(self, backlog: Backlog, no_larger_than: Resources | None = None) -> bool:
+        """On the nodes that `seat` passed over, for jobs that get none smaller. Whether any was seated."""
+        waiting = backlog.jobs
+        while backlog.jobs and self._passed_over:
+            if no_larger_than and _bulk(self._passed_over[-1].total()) > _bulk(no_larger_than):
+                break
+            room = self._passed_over.pop()
+            self._seat(room, backlog, backlog.fill(room.kind, room.free))
+        return backlog.jobs < waiting
 
     def vacancies(self) -> dict[str, list[Resources]]:
         """By kind of node: the room that is left, but for any that another one would hold."""
@@ -51,13 +81,11 @@ class Seating:
                 largest.setdefault(kind, []).append(free)
         return largest
 
-    def _seat(self, room: _Room, backlog: Backlog, *, last_resort: bool) -> None:
-        load, member = backlog.fill(room.kind, room.free), room.member
+    def _seat(self, room: _Room, backlog: Backlog, load: Load) -> None:
         if not load:
             return
-        if member and not last_resort and self._too_good(member, room.free, load[0][0].fits[room.kind]):
-            self._passed_over.append(room)
-            return
+        member = room.member
+        room.jobs += _jobs(load)
         backlog.take(load)
         for demand, jobs in load:
             room.free = room.free.minus(demand.fits[room.kind], jobs)
@@ -67,19 +95,38 @@ class Seating:
                 timeout = self._pool.scaling.claim_timeout
                 unclaimed.note_unclaimed(self._guards, self._timers, member, load, timeout)
 
-    def _too_good(self, member: Member, free: Resources, largest: Resources) -> bool:
-        """Whether jobs no larger than this would keep a dear node running where a cheap one would do."""
-        record = member.record
-        if member.wanted:
-            return False
-        if free.gpus and (member.node is None or free.gpus == member.node.total.gpus):
-            return not largest.gpus
-        if not record.worked or record.phase is not Phase.IDLE or record.group not in self._pool.groups:
-            return False
-        rule = reserve(self._pool, self._pool.groups[record.group])
-        return bool(
-            rule and rule.refuses(free, largest) and not self._timers.passed(record.since + rule.seconds)
+    def _welcome(self, room: _Room, backlog: Backlog, load: Load) -> Load:
+        """What is to go into the room instead of `load`, which is all that fits."""
+        member = room.member
+        if member is None:
+            return load
+        node, total = member.node, room.total()
+        if total.gpus:
+            unused = room.free.gpus == total.gpus and not member.wanted
+            return [] if unused and not load[0][0].fits[room.kind].gpus else load
+        rule = self.reserves.get(member.record.group)
+        if rule is None:
+            return load
+        running = room.jobs + (len(node.claims) if node else 0)
+        new = node is None or not self._timers.passed(node.started + rule.first_pick_s + _FILLING_S)
+        # A new node takes any job that has waited for it, in any order.
+        if new and not rule.is_small(total, load[-1][0].fits[room.kind], running + self._takers(load) - 1):
+            return load
+        welcome = backlog.fill(
+            room.kind,
+            room.free,
+            refuses=lambda job, before: rule.is_small(total, job, running + _jobs(before)),
         )
+        member.oversized = new and not running and not welcome
+        return welcome
+
+    def _takers(self, load: Load) -> int:
+        shapes = (shape for demand, _ in load for _, shape, _ in demand.parts) if self._patient else ()
+        return _jobs(load) + sum(self._patient.get(id(shape), 0) for shape in shapes)
+
+
+def _jobs(load: Load) -> int:
+    return sum(jobs for _, jobs in load)
 
 
 def _rooms(fleet: Fleet) -> Iterator[_Room]:

@@ -80,6 +80,8 @@ def spare(
             continue
         elif places_needed[group] > 0 and not member.outdated:
             reason = "it is empty, and its place is needed for a machine that suits the waiting jobs"
+        elif member.oversized and staying[group] > fewest:
+            reason = "it is empty, and smaller nodes suit the waiting jobs"
         elif staying[group] <= fewest or not _idle_too_long(member, pool.groups[group].idle_timeout, timers):
             continue
         else:

@@ -35,8 +35,10 @@ class Limits(Table):
 
 
 class Scaling(Table):
-    """The scaler's guards."""
+    """How long jobs may wait, and the scaler's guards."""
 
+    patience: Span = timedelta(0)
+    """How long a job may wait to save money. A job's own `+RoostPatience`, in seconds, overrides it."""
     join_timeout: Span = timedelta(minutes=10)
     """A machine that has not joined the pool by then is deleted."""
     claim_timeout: Span = timedelta(minutes=5)

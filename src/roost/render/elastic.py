@@ -3,7 +3,8 @@
 import math
 from collections.abc import Iterator
 
-from roost.model.reserve import SMALL_SHARE, Reserve, reserve
+from roost.model.patience import LONGEST_PATIENCE_S
+from roost.model.reserve import SMALL_CLAIM_SHARE, Reserve, reserve
 from roost.poolfile import Group, Pool
 from roost.render.knob import Knob, append
 
@@ -21,6 +22,8 @@ def knobs(pool: Pool, group: Group) -> Iterator[Knob]:
             "The collector's own ad says when it started. If that expired, no node would ever be removed.",
         )
         yield append("COLLECTOR_ATTRS", ["ClassAdLifetime"])
+    if "submit" in group.roles and pool.elastic_groups:
+        yield from _least_patient_first(pool)
     if not group.elastic:
         return
     if rule := reserve(pool, group):
@@ -40,23 +43,53 @@ def knobs(pool: Pool, group: Group) -> Iterator[Knob]:
     yield Knob("MASTER.DAEMON_SHUTDOWN_FAST", "STARTD_StartTime =?= 0 && time() - DaemonStartTime > 15")
 
 
+def _least_patient_first(pool: Pool) -> Iterator[Knob]:
+    usual_s = int(pool.scaling.patience.total_seconds())
+    yield Knob(
+        "JOB_TRANSFORM_RoostPatience",
+        "REQUIREMENTS (isInteger(RoostPatience) || isReal(RoostPatience)) && PreJobPrio1 is undefined\n"
+        f"EVALSET PreJobPrio1 {usual_s} - int(max({{0, min({{RoostPatience, {LONGEST_PATIENCE_S}}})}}))",
+        "A user's less patient jobs go first, or the nodes that are bought for them would go to the others.",
+    )
+    yield append("JOB_TRANSFORM_NAMES", ["RoostPatience"])
+
+
+def _better_off_on(cpus: int, memory_mib: int | None) -> str:
+    clauses = [
+        f"{cpus} * (NumDynamicSlots + 1) < TotalSlotCpus",
+        f"TARGET.RequestCpus <= {cpus}",
+        f"TARGET.RequestMemory * TotalSlotCpus <= TotalSlotMemory * {cpus}",
+        *([f"TARGET.RequestMemory <= {memory_mib}"] if memory_mib else []),
+    ]
+    return f"({' && '.join(clauses)})"
+
+
 def _reserve(rule: Reserve) -> Iterator[Knob]:
-    """`Reserve.refuses`, as the node evaluates it."""
-    small = (
-        f"TotalSlotCpus > {rule.larger_than_cpus} && TARGET.RequestCpus * {SMALL_SHARE} <= TotalSlotCpus"
-        f" && (MY.DynamicSlot =?= true || TARGET.RequestMemory * {SMALL_SHARE} <= TotalSlotMemory)"
-    )
+    """`Reserve`, as the node evaluates it."""
+    small, small_claim = "false", "false"
+    if rule.sizes:
+        small = " || ".join(_better_off_on(*size) for size in rule.sizes)
+        small_claim = (
+            f"TotalSlotCpus > {rule.sizes[0][0]} && TARGET.RequestCpus * {SMALL_CLAIM_SHARE} <= TotalSlotCpus"
+        )
+    plain = "(TARGET.RequestGPUs ?: 0) == 0" if rule.gpus else "false"
+    has_gpus = "(MY.TotalSlotGPUs ?: 0) > 0"
     just_emptied = (
-        f"NumDynamicSlots == 0 && JobStarts > 0 && time() - NumDynamicSlotsTime < {math.ceil(rule.seconds)}"
+        f"NumDynamicSlots == 0 && JobStarts > 0 && time() - NumDynamicSlotsTime < {math.ceil(rule.emptied_s)}"
     )
-    on_gpu_node = "(TARGET.RequestGPUs ?: 0) == 0" if rule.gpus else "false"
-    on_plain_node = "false" if rule.larger_than_cpus is None else small
+    # A node's own copy of its ad has no DaemonStartTime, and a partitionable slot stays in one state.
+    its_own = (
+        "TARGET.QDate <= MY.EnteredCurrentState"
+        f" && time() - MY.EnteredCurrentState >= {math.ceil(rule.first_pick_s)}"
+    )
+    young = f"time() - TARGET.QDate < {math.ceil(rule.refusal_s)}"
     yield Knob(
         "RoostReserved",
-        f"(MY.DynamicSlot =?= true || ({just_emptied}))"
-        f" && ifThenElse((MY.TotalSlotGPUs ?: 0) > 0, {on_gpu_node}, {on_plain_node})",
-        "A large or GPU node that has just emptied waits for a job of its own class, or for its removal,\n"
-        "and such a claim is not handed on to a small job. One small job would keep all of it running.",
+        f"ifThenElse(MY.DynamicSlot =?= true, ifThenElse({has_gpus}, {plain}, {small_claim}),"
+        f" ifThenElse({has_gpus}, NumDynamicSlots == 0 && {plain}, {small})"
+        f" && (({just_emptied}) || ({young} && !({its_own}))))",
+        "One small job would keep all of a large or GPU node running. So it is left to a smaller node,\n"
+        "unless this one is well filled, may have been bought for it, or the job has waited too long.",
     )
     yield append("STARTD_ATTRS", ["RoostReserved"])
     yield Knob(

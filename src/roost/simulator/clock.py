@@ -3,7 +3,7 @@
 import heapq
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 
 class Clock:
@@ -19,6 +19,17 @@ class Clock:
 
     def after(self, seconds: float, event: Callable[[], object]) -> None:
         heapq.heappush(self._events, (self.now + seconds, next(self._order), event))
+
+    def in_turn(self, events: Iterator[tuple[float, Callable[[], object]]]) -> None:
+        """Events in the order of their times. Only the next is held, and it precedes others of its time."""
+        if coming := next(events, None):
+            at, event = coming
+
+            def happen() -> None:
+                event()
+                self.in_turn(events)
+
+            heapq.heappush(self._events, (at, -next(self._order), happen))
 
     @property
     def next_event(self) -> float:

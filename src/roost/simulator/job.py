@@ -13,3 +13,6 @@ class Job(NamedTuple):
     user: str = ""
     matches: frozenset[str] | None = None
     """The offerings that its requirements accept, by key. None: every one that is large enough."""
+    patience_s: float | None = None
+    """Its own `RoostPatience`."""
+    program: str = ""

@@ -14,6 +14,7 @@ from roost.condor.ads import Ad
 from roost.condor.demand import Waiting
 from roost.condor.library import classad
 from roost.condor.matching import EmptyMachine, Matcher
+from roost.condor.patience import own_patience_s, sweep_of
 from roost.simulator.job import Job
 from roost.simulator.trace import EXPORT, LONGEST_S, BadTrace, Format, Trace, lines, opened
 
@@ -28,6 +29,7 @@ _ATTRIBUTE = re.compile(r"(\w+)\s*=\s*(.+)")
 _SEEDS = (
     *("qdate", "user", "owner", "jobuniverse", "requirements", "requestcpus", "requestmemory", "requestdisk"),
     *("requestgpus", "committedtime", "completiondate", "jobcurrentstartdate", "remotewallclocktime"),
+    *("cmd", "roostpatience"),
 )
 
 
@@ -66,7 +68,17 @@ def from_ads(
             request = min(shape.fits.values())
             keys = frozenset(key for key, takes in shape.fits.items() if takes == request)
         user = shape.user or ad.text("owner")
-        trace.jobs.append(Job(submitted, run_s, request, user, key_sets.setdefault(keys, keys)))
+        trace.jobs.append(
+            Job(
+                submitted,
+                run_s,
+                request,
+                user,
+                key_sets.setdefault(keys, keys),
+                own_patience_s(ad),
+                sweep_of(ad).program,
+            )
+        )
     return trace
 
 

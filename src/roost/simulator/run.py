@@ -1,17 +1,17 @@
 """Plays a job log through the real controller."""
 
+import functools
 import itertools
 import math
 import random
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple
 
 from roost.controller.store import Store
 from roost.controller.tick import Controller
-from roost.model.plan import Plan
+from roost.model.resources import Resources
 from roost.model.snapshot import Cause
 from roost.model.supply import Offering
 from roost.monitor.history import Sample
@@ -21,11 +21,12 @@ from roost.render.spec import spec_of
 from roost.simulator.batch import Habits, SimulatedBatch
 from roost.simulator.clock import Clock
 from roost.simulator.job import Job
+from roost.simulator.pace import Pace
 from roost.simulator.provider import SimulatedProvider
 from roost.simulator.setting import PROVIDER
 
 _ROUND_S = (10, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10_800, 21_600, 43_200)
-_PATIENCE_S = 7 * 86_400
+_GIVE_UP_S = 7 * 86_400
 """A run is given up when, beyond the longest job's time, nothing has finished or arrived for this long."""
 
 
@@ -47,6 +48,7 @@ class Outcome:
     ideal_cost: float
     wait_mean_s: float
     wait_p95_s: float
+    wait_longest_s: float
     nodes_launched: int
     peak_cpus: int
     evictions: int
@@ -73,15 +75,19 @@ class World:
         self.timeline: list[Sample] = []
         self.held_back: defaultdict[Cause, float] = defaultdict(float)
         self._jobs = len(jobs)
-        prices = {key: _least_price(job, offerings) for key, job in {j[2::2]: j for j in jobs}.items()}
-        runnable = [job for job in jobs if prices[job[2::2]] is not None]
+        for offering in offerings:
+            self.batch.learn(offering)
+        price = functools.cache(functools.partial(_least_price, offerings))
+        runnable = [job for job in jobs if price(job.request, job.matches) is not None]
         self.runnable = len(runnable)
-        self._ideal_cost = sum(job.run_s / 3600 * (prices[job[2::2]] or 0) for job in runnable)
+        self._ideal_cost = sum(job.run_s / 3600 * (price(job.request, job.matches) or 0) for job in runnable)
         start = min((job.submitted for job in jobs), default=0.0)
-        for job in runnable:
-            self.clock.after(job.submitted - start, partial(self.batch.submit, job))
+        arrivals = sorted(runnable, key=lambda job: job.submitted)
+        self.clock.in_turn(
+            (job.submitted - start, functools.partial(self.batch.submit, job)) for job in arrivals
+        )
         self.last_arrival = max((job.submitted - start for job in runnable), default=0.0)
-        self._patience_s = _PATIENCE_S + max((job.run_s for job in runnable), default=0.0)
+        self._give_up_s = _GIVE_UP_S + max((job.run_s for job in runnable), default=0.0)
 
     @property
     def all_finished(self) -> bool:
@@ -89,7 +95,7 @@ class World:
 
     @property
     def hopeless(self) -> bool:
-        return self.clock.now > max(self.last_arrival, self.batch.last_finish) + self._patience_s
+        return self.clock.now > max(self.last_arrival, self.batch.last_finish) + self._give_up_s
 
     def sample(self, *, last: bool = False) -> None:
         batch, provider = self.batch, self.provider
@@ -121,6 +127,7 @@ class World:
             ideal_cost=self._ideal_cost,
             wait_mean_s=sum(waits) / len(waits),
             wait_p95_s=waits[math.ceil(0.95 * len(waits)) - 1],
+            wait_longest_s=waits[-1],
             nodes_launched=self.provider.launched,
             peak_cpus=self.provider.peak_cpus,
             evictions=self.batch.evictions,
@@ -145,37 +152,38 @@ def simulate(
     *,
     every_tick: bool = False,
 ) -> Outcome:
-    """Ticks that could only repeat the last one are left out, unless `every_tick`."""
+    """Ticks that do not matter are left out, unless `every_tick`."""
     world = World(pool, offerings, jobs, conditions)
     clock, batch, provider = world.clock, world.batch, world.provider
     rng = random.Random(conditions.seed)
     controller = Controller(pool, batch, {PROVIDER: provider}, Store(None), clock, rng=rng)
     tick_s = pool.tick.total_seconds()
     kept = sum(group.bounds.min for group in pool.elastic_groups.values())
-    plan, seen, turn = Plan(due=0), -1, 0
+    pace, turn = Pace(batch, provider, tick_s), 0
     while not world.hopeless:
-        for shortfall in plan.shortfalls:
-            world.held_back[shortfall.cause] += shortfall.jobs * (turn * tick_s - clock.now)
+        for cause, jobs_held in pace.held_back().items():
+            world.held_back[cause] += jobs_held * (turn * tick_s - clock.now)
         clock.advance(turn * tick_s)
-        if every_tick or plan.acts or plan.due <= clock.now or seen != batch.changes + provider.changes:
-            plan = controller.tick().plan
-            seen = batch.changes + provider.changes
-            world.sample()
-            progress(len(batch.waits_s))
-        wake = clock.now if plan.acts else min(plan.due, clock.next_event)
+        if every_tick or pace.tick_matters(clock.now):
+            pace.ticked(controller.tick().plan, clock.now)
+        world.sample()
+        progress(len(batch.waits_s))
+        wake = min(pace.due(clock.now), clock.next_event)
         if math.isinf(wake) or (world.all_finished and len(provider.machines) <= kept):
             break
         turn = turn + 1 if every_tick else max(turn + 1, math.ceil(wake / tick_s))
     return world.outcome()
 
 
-def _least_price(job: Job, offerings: Sequence[Offering]) -> float | None:
+def _least_price(
+    offerings: Sequence[Offering], request: Resources, matches: frozenset[str] | None
+) -> float | None:
     """Per hour, on a full node of the job's best machine type. None if it fits no machine."""
     prices = (
         offering.known_cost / fitting
         for offering in offerings
-        if job.matches is None or offering.key in job.matches
-        if (fitting := copies(size_of(offering.resources), size_of(job.request)))
+        if matches is None or offering.key in matches
+        if (fitting := copies(size_of(offering.resources), size_of(request)))
     )
     return min(prices, default=None)
 

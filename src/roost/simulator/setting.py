@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from roost.condor.adverts import Prospect
-from roost.model.reserve import reserve
+from roost.model.reserve import reserves
 from roost.model.supply import Offering
 from roost.poolfile import Group, Pool
 from roost.render.execute import gpu_properties
@@ -46,9 +46,8 @@ def habits(pool: Pool) -> Habits:
         negotiator_interval_s=max(1, min(intervals, default=60)),  # 60 is HTCondor's own default.
         pack=pool.scheduling.placement == "pack",
         max_running=int(sum(running)) if running else usual.max_running,
-        reserves={
-            name: rule for name, group in pool.elastic_groups.items() if (rule := reserve(pool, group))
-        },
+        reserves=reserves(pool),
+        patience_s=pool.scaling.patience.total_seconds(),
     )
 
 
