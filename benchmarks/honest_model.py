@@ -19,7 +19,7 @@ from roost.controller.store import Store
 from roost.controller.tick import Controller
 from roost.model.resources import Resources
 from roost.simulator import setting
-from roost.simulator.job import Job
+from roost.simulator.job import LoggedJob
 from roost.simulator.provider import LEAST_BILLED_S
 from roost.simulator.run import Conditions, simulate
 
@@ -83,7 +83,7 @@ def on_real_nodes(context, workload):
                 context.client.run(
                     "condor_submit", "-", stdin=text, cwd=context.file.parent
                 ).check_returncode()
-                jobs += [Job(time.time(), seconds, Resources(cpus, mib), patience_s=patience)] * count
+                jobs += [LoggedJob(time.time(), seconds, Resources(cpus, mib), patience_s=patience)] * count
             tick = controller.tick()
             prices |= {name: record.cost_per_hour for name, record in tick.plan.memory.records.items()}
             for node in getattr(tick.snapshot.view, "nodes", ()):

@@ -13,25 +13,25 @@ from roost.model.resources import Resources
 from roost.poolfile.scaling import Limits
 from roost.providers import kinds
 from roost.simulator import setting
-from roost.simulator.job import Job
+from roost.simulator.job import LoggedJob
 from roost.simulator.run import Conditions, simulate
 
 
 def sizes(count, rng):
     """Jobs that all differ in size, submitted at once."""
     asked = rng.sample(range(16 * 30_000), count)
-    return [Job(0, rng.uniform(60, 3600), Resources(1 + each % 16, 100 + each // 16)) for each in asked]
+    return [LoggedJob(0, rng.uniform(60, 3600), Resources(1 + each % 16, 100 + each // 16)) for each in asked]
 
 
 def sweep(count, rng):
-    return [Job(0, rng.uniform(60, 3600), Resources(1, 2048)) for _ in range(count)]
+    return [LoggedJob(0, rng.uniform(60, 3600), Resources(1, 2048)) for _ in range(count)]
 
 
 def stream(count, rng):
     """A job every two seconds, of a few sizes and from 20 users."""
     asked = [Resources(cpus, cpus * 2048) for cpus in (1, 1, 1, 1, 2, 4)]
     return [
-        Job(2 * number, rng.expovariate(1 / 600), rng.choice(asked), str(rng.randrange(20)))
+        LoggedJob(2 * number, rng.expovariate(1 / 600), rng.choice(asked), str(rng.randrange(20)))
         for number in range(count)
     ]
 

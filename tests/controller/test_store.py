@@ -11,7 +11,7 @@ from roost.errors import StateUnavailable
 from roost.model.resources import Resources
 from roost.model.snapshot import Cause, Memory, Override, Phase, Record, Rest
 from roost.simulator.batch import Habits
-from roost.simulator.job import Job
+from roost.simulator.job import LoggedJob
 from roost.simulator.run import Conditions, World
 from tests.planner.situations import LARGE, pool
 
@@ -107,7 +107,7 @@ def test_an_older_format_is_read_as_it_is_and_migrated_by_the_first_write(path):
 def test_a_database_that_cannot_be_written_stops_launches_and_not_scale_in(tmp_path):
     directory = tmp_path / "state"
     directory.mkdir()
-    world = World(pool(), [LARGE], [Job(0, 20, Resources(16))], Conditions(Habits(), boot_s=5))
+    world = World(pool(), [LARGE], [LoggedJob(0, 20, Resources(16))], Conditions(Habits(), boot_s=5))
     controller = Controller(
         pool(), world.batch, {"cloud": world.provider}, Store(directory / "db"), world.clock
     )
@@ -121,7 +121,7 @@ def test_a_database_that_cannot_be_written_stops_launches_and_not_scale_in(tmp_p
     for _ in range(10):
         tick()
     assert (world.all_finished, world.provider.machines) == (True, {})
-    world.batch.submit(Job(0, 20, Resources(16)))
+    world.batch.submit(LoggedJob(0, 20, Resources(16)))
     assert "cannot write" in tick().holds[0]
     assert not world.provider.machines
     directory.mkdir()

@@ -30,7 +30,7 @@ from roost.monitor.picture import paint
 from roost.providers import kinds
 from roost.providers.gce import naming
 from roost.simulator.batch import Habits
-from roost.simulator.job import Job
+from roost.simulator.job import LoggedJob
 from roost.simulator.run import Conditions, World
 from roost.state import StateDir
 from roost.state.tokens import Issuer
@@ -52,7 +52,7 @@ class Scripted:
 
 
 def world_with_a_job():
-    return World(pool(), [LARGE], [Job(0, 20, Resources(16))], Conditions(Habits(), boot_s=5))
+    return World(pool(), [LARGE], [LoggedJob(0, 20, Resources(16))], Conditions(Habits(), boot_s=5))
 
 
 def controller_of(world, store):

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from roost.model.patience import Patience, Run, Sweep
+from roost.model.patience import Patience, Sweep, SweepRun
 from roost.model.pool_view import Claim
 from roost.model.resources import Resources
 from tests.planner.situations import LARGE, NOW, SMALL, Situation, bought, jobs, unmet
@@ -24,7 +24,7 @@ def running(*shapes, runs=(), boot_s=90):
 
 
 def lately(seconds):
-    return [Run(NOW - 200, seconds, 50), Run(NOW - 1, None, 16)]
+    return [SweepRun(NOW - 200, seconds, 50), SweepRun(NOW - 1, None, 16)]
 
 
 def test_a_new_sweep_starts_on_one_node_and_the_rest_wait_on_purpose():
@@ -43,11 +43,11 @@ def test_longer_runs_get_more_nodes():
 
 
 def test_runs_from_before_the_sweep_was_submitted_are_not_believed():
-    assert bought(running(patient(5000, 100), runs=[Run(NOW - 4000, 3600, 50)]).plan()) == {"large": 1}
+    assert bought(running(patient(5000, 100), runs=[SweepRun(NOW - 4000, 3600, 50)]).plan()) == {"large": 1}
 
 
 def test_first_jobs_that_run_long_do_not_buy_for_all_at_once():
-    plan = running(patient(5000, 500), runs=[Run(NOW - 400, None, 16)]).plan()
+    plan = running(patient(5000, 500), runs=[SweepRun(NOW - 400, None, 16)]).plan()
     assert bought(plan) == {"large": 3}
 
 

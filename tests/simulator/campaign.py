@@ -21,8 +21,8 @@ from roost.model.supply import Offering
 from roost.poolfile.scaling import Limits
 from roost.providers import kinds
 from roost.simulator.batch import Habits, SimulatedBatch
-from roost.simulator.clock import Clock
-from roost.simulator.job import Job
+from roost.simulator.clock import SimulatedClock
+from roost.simulator.job import LoggedJob
 from tests.simulator.faults import QUOTA, Crash, FaultyBatch, FaultyProvider, Violation, Weather
 
 TICK_S = 10
@@ -88,7 +88,7 @@ class Run:
         self.database = database
         limits = Limits(max_cpus=rng.choice((None, 12, 30)), max_cost_per_hour=rng.choice((None, 1.0, 2.5)))
         self.pool = _pool(rng.choice((0, 0, 1)), rng.choice((1, 4, 20))).model_copy(update={"limits": limits})
-        self.clock, self.weather = Clock(), Weather(rng)
+        self.clock, self.weather = SimulatedClock(), Weather(rng)
         reserves = {name: rule for name, g in self.pool.groups.items() if (rule := reserve(self.pool, g))}
         habits = Habits(pack=rng.random() < 0.7, max_running=rng.choice((4, 10_000)), reserves=reserves)
         self.condor = SimulatedBatch(self.clock, habits)
@@ -105,7 +105,8 @@ class Run:
             at, request, user = rng.uniform(0, STORM_S), rng.choice(REQUESTS), rng.choice("ab")
             for _ in range(rng.randint(1, 8)):
                 self.clock.after(
-                    at, functools.partial(self.condor.submit, Job(at, rng.uniform(3, 200), request, user))
+                    at,
+                    functools.partial(self.condor.submit, LoggedJob(at, rng.uniform(3, 200), request, user)),
                 )
                 self.jobs += 1
 

@@ -2,8 +2,8 @@ import pytest
 
 from roost.model.resources import Resources
 from roost.simulator.batch import Habits, SimulatedBatch
-from roost.simulator.clock import Clock
-from roost.simulator.job import Job
+from roost.simulator.clock import SimulatedClock
+from roost.simulator.job import LoggedJob
 from tests.planner.situations import offering
 from tests.support.batch_contract import BUSY, IDLE, BatchContract
 
@@ -11,10 +11,10 @@ from tests.support.batch_contract import BUSY, IDLE, BatchContract
 class TestSimulatedBatch(BatchContract):
     @pytest.fixture
     def batch(self):
-        clock, small = Clock(), offering("small", 2, 4, 0.1, group="workers")
+        clock, small = SimulatedClock(), offering("small", 2, 4, 0.1, group="workers")
         batch = SimulatedBatch(clock, Habits())
         batch.join(BUSY, small)
-        batch.submit(Job(0, 900, Resources(1)))
+        batch.submit(LoggedJob(0, 900, Resources(1)))
         clock.advance(clock.now + 30)
         batch.join(IDLE, small)
         return batch

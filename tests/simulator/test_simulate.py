@@ -12,7 +12,7 @@ from roost.errors import RoostError
 from roost.model.resources import Resources
 from roost.providers import kinds
 from roost.simulator import setting, trace
-from roost.simulator.job import Job
+from roost.simulator.job import LoggedJob
 from roost.simulator.run import Conditions, periods, simulate
 from tests.support.pools import HEAD, roost
 
@@ -44,13 +44,13 @@ def mixed_jobs(count):
     rng = random.Random(1)
     sizes = [Resources(1, 2048), Resources(1, 7000), Resources(4, 4000), Resources(16, 9000)]
     return [
-        Job(rng.uniform(0, 5000), rng.uniform(1, 900), rng.choice(sizes), rng.choice("abc"))
+        LoggedJob(rng.uniform(0, 5000), rng.uniform(1, 900), rng.choice(sizes), rng.choice("abc"))
         for _ in range(count)
     ]
 
 
 def test_one_job_pays_for_boot_run_and_idle_time():
-    outcome = play([Job(50, 3600, Resources(2, 1024))], boot_s=90)
+    outcome = play([LoggedJob(50, 3600, Resources(2, 1024))], boot_s=90)
     assert outcome.wait_mean_s == 90.5
     # Seen empty at 3,700 s, and removed 30 s later.
     assert (outcome.cost, outcome.ideal_cost) == (pytest.approx(3730 / 3600), 1.0)
@@ -68,18 +68,20 @@ def test_lost_machines_evict_by_the_seed_and_every_job_still_ends():
 
 
 def test_a_small_job_does_not_pin_a_large_node():
-    jobs = [Job(0, 100, Resources(16, 1024)), Job(195, 36_000, Resources(1, 1024))]
+    jobs = [LoggedJob(0, 100, Resources(16, 1024)), LoggedJob(195, 36_000, Resources(1, 1024))]
     assert play(jobs).cost < 12
     assert play(jobs, POOL.replace('"30s"', '"3m"')).cost > 80
 
 
 def test_jobs_that_a_limit_bars_end_the_run_and_are_told():
-    outcome = play([Job(0, 60, Resources(16)), Job(0, 60, Resources(1))], POOL + "[limits]\nmax_cpus = 4\n")
+    outcome = play(
+        [LoggedJob(0, 60, Resources(16)), LoggedJob(0, 60, Resources(1))], POOL + "[limits]\nmax_cpus = 4\n"
+    )
     assert (outcome.finished, outcome.unrunnable, list(outcome.held_back_job_hours)) == (1, 0, ["max-cpus"])
 
 
 def test_the_pools_own_negotiator_interval_is_used():
-    slow = play([Job(0, 60, Resources(1))], POOL + "[htcondor.knobs]\nnegotiator_interval = 300\n")
+    slow = play([LoggedJob(0, 60, Resources(1))], POOL + "[htcondor.knobs]\nnegotiator_interval = 300\n")
     assert slow.wait_mean_s == 150
 
 
@@ -96,9 +98,9 @@ def test_swf_as_it_is_saved(tmp_path, save):
     path = tmp_path / "log"
     path.write_bytes(save("; Note: a header\n" + row(5, 10, 3, 1000) + row(run=0) + row(cpus=1)))
     read = trace.read_swf(path)
-    assert trace.detect(path) is trace.Format.SWF
+    assert trace.detect(path) is trace.TraceFormat.SWF
     assert (read.jobs, read.skipped) == (
-        [Job(5, 10, Resources(3, 3), "7"), Job(0, 3600, Resources(1, 2048), "7")],
+        [LoggedJob(5, 10, Resources(3, 3), "7"), LoggedJob(0, 3600, Resources(1, 2048), "7")],
         1,
     )
 

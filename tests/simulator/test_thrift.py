@@ -16,8 +16,8 @@ from roost.model.supply import Offering
 from roost.providers import kinds
 from roost.render import elastic
 from roost.simulator import pace, run
-from roost.simulator.job import Job
-from roost.simulator.lines import Ticket
+from roost.simulator.job import LoggedJob
+from roost.simulator.lines import QueuedJob
 from roost.simulator.provider import SimulatedProvider
 from roost.simulator.startds import SimulatedNode
 from tests.simulator.test_simulate import POOL, play
@@ -27,7 +27,7 @@ ONE_CORE = Resources(1, 2048)
 
 
 def sweep(count, run_s, at=0, **more):
-    return [Job(at, run_s, ONE_CORE, **more)] * count
+    return [LoggedJob(at, run_s, ONE_CORE, **more)] * count
 
 
 def ratio(outcome):
@@ -62,7 +62,7 @@ def test_an_impatient_job_is_not_kept_behind_its_users_sweep():
     assert outcome.span_s < 50_000 + 300
 
 
-WIDE_AND_THEN_SMALL = [Job(0, 1000, Resources(9, 1024)), Job(500, 36_000, ONE_CORE)]
+WIDE_AND_THEN_SMALL = [LoggedJob(0, 1000, Resources(9, 1024)), LoggedJob(500, 36_000, ONE_CORE)]
 
 
 def test_a_small_long_job_does_not_outlive_a_wide_one_on_its_node():
@@ -86,10 +86,11 @@ def test_it_is_not_stranded_when_small_machines_are_out_of_stock(monkeypatch):
 def test_the_ticks_left_out_under_a_limit_change_little(monkeypatch):
     rng = random.Random(1)
     jobs = [
-        Job(0, rng.uniform(60, 600), Resources(rng.randint(1, 4), rng.randint(100, 8000))) for _ in range(150)
+        LoggedJob(0, rng.uniform(60, 600), Resources(rng.randint(1, 4), rng.randint(100, 8000)))
+        for _ in range(150)
     ]
     text, ticks = POOL + "[limits]\nmax_cpus = 48\n", []
-    monkeypatch.setattr(pace.Pace, "ticked", lambda *a, real=pace.Pace.ticked: ticks.append(real(*a)))
+    monkeypatch.setattr(pace.TickPace, "ticked", lambda *a, real=pace.TickPace.ticked: ticks.append(real(*a)))
     quick, few = play(jobs, text), len(ticks)
     whole = play(jobs, text, every_tick=True)
     assert few < 0.7 * (len(ticks) - few)
@@ -142,4 +143,4 @@ def test_a_nodes_start_expression_says_what_the_simulated_node_does(total, job, 
     }
     (text,) = (knob.value for knob in elastic.knobs(LADDER, group) if knob.name == "RoostReserved")
     refused = classad.ExprTree(text).eval(slot, classad.ClassAd(asked))
-    assert refused is node.refuses(Ticket(Job(0, 1, job), queued, queued), now)
+    assert refused is node.refuses(QueuedJob(LoggedJob(0, 1, job), queued, queued), now)

@@ -46,14 +46,14 @@ def read_jobs(
     """The jobs of a log or a submit file. `run_s` is for the latter; `match` heeds the jobs' requirements."""
     trace.refuse_oversized(log)
     form = trace.detect(log)
-    if run_s is not None and form is not trace.Format.SUBMIT:
+    if run_s is not None and form is not trace.TraceFormat.SUBMIT:
         raise UsageError("--runtime is for a submit file; a log has its own run times", "Leave it out.")
-    if form is trace.Format.SWF:
+    if form is trace.TraceFormat.SWF:
         return trace.read_swf(log)
     prospects = setting.prospects(context.pool, offerings)
     # Bindings that start with NO_CONFIG never read a file afterwards, and each group's is read.
     with Bindings(Client(Path("/dev/null"))) as bindings:
-        if form is not trace.Format.SUBMIT:
+        if form is not trace.TraceFormat.SUBMIT:
             return bindings.call(job_ads.read_history, log, form, prospects, match, timeout=3600)
         if run_s is None:
             listener.say("Taking each job to run for an hour; --runtime changes that.")

@@ -15,7 +15,7 @@ from roost.cli.options import File, Json
 from roost.cli.output import emit_json, err, out, plain, print_table, table
 from roost.errors import RoostError, UsageError
 from roost.simulator import setting, trace
-from roost.simulator.run import Conditions, Outcome, periods, simulate
+from roost.simulator.run import Conditions, SimulationResult, periods, simulate
 from roost.units import format_span, parse_span
 
 _BAR = 30
@@ -91,13 +91,13 @@ def _share(text: str) -> float:
     return share
 
 
-def _json(outcome: Outcome, read: trace.Trace) -> dict[str, Any]:
+def _json(outcome: SimulationResult, read: trace.Trace) -> dict[str, Any]:
     timeline = [period._asdict() for period in periods(outcome.timeline, 100)]
     figures = {field.name: getattr(outcome, field.name) for field in fields(outcome)}
     return {**figures, "skipped": read.skipped, "timeline": timeline}
 
 
-def _facts(outcome: Outcome) -> list[tuple[str, str, str]]:
+def _facts(outcome: SimulationResult) -> list[tuple[str, str, str]]:
     ratio = f"{outcome.cost / outcome.ideal_cost:.2f} times the ideal" if outcome.ideal_cost else ""
     stuck = outcome.jobs - outcome.finished - outcome.unrunnable
     trouble = [(outcome.unrunnable, "fit no machine"), (stuck, "never finished")]
@@ -117,7 +117,7 @@ def _facts(outcome: Outcome) -> list[tuple[str, str, str]]:
     ]
 
 
-def _show(outcome: Outcome) -> None:
+def _show(outcome: SimulationResult) -> None:
     for label, value, note in _facts(outcome):
         out.print(f"{label:<23}{value}{f'  ({note})' if note else ''}")
     for cause, hours in outcome.held_back_job_hours.items():
@@ -139,7 +139,7 @@ def _show(outcome: Outcome) -> None:
     print_table(table(columns, cells, right=columns[:4]))
 
 
-def _write_page(path: Path, title: str, outcome: Outcome, max_cost_per_hour: float | None) -> None:
+def _write_page(path: Path, title: str, outcome: SimulationResult, max_cost_per_hour: float | None) -> None:
     from roost.web.document import simulation_page
 
     try:

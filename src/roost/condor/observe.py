@@ -11,7 +11,7 @@ from roost.condor.ads import Ad
 from roost.condor.library import classad, htcondor
 from roost.condor.matching import EmptyMachine, Matcher, read_by
 from roost.errors import BatchUnavailable
-from roost.model.patience import SHORT_QUEUE, Run, Sweep
+from roost.model.patience import SHORT_QUEUE, Sweep, SweepRun
 from roost.model.pool_view import ConcurrencyLimit, Node, PoolView, Queue
 from roost.render.knob import digest, string
 
@@ -45,7 +45,7 @@ class Answer(NamedTuple):
 class _Listing(NamedTuple):
     counts: demand.Counts
     waiting: list[demand.Waiting]
-    runs: Mapping[Sweep, Sequence[Run]]
+    runs: Mapping[Sweep, Sequence[SweepRun]]
 
 
 def collector_addresses() -> list[str]:

@@ -8,7 +8,7 @@ from typing import Any
 from roost.condor import demand
 from roost.condor.ads import Ad
 from roost.condor.library import htcondor
-from roost.model.patience import LONGEST_PATIENCE_S, RUNS_READ, Patience, Run, Sweep
+from roost.model.patience import LONGEST_PATIENCE_S, RUNS_READ, Patience, Sweep, SweepRun
 from roost.units import parse_span
 
 SWEEP = ("user", "cmd", "requestcpus", "requestgpus")
@@ -51,16 +51,16 @@ def waiting(schedd: Any, also: Collection[str], only: str, *, all_timed: bool) -
     yield from demand.waiting(schedd, [*also, *_TIMED], only)
 
 
-def runs(schedd: Any, rows: Iterable[demand.Waiting], usual_s: float) -> dict[Sweep, list[Run]]:
+def runs(schedd: Any, rows: Iterable[demand.Waiting], usual_s: float) -> dict[Sweep, list[SweepRun]]:
     """Of the sweeps to which the patient ones of these jobs belong."""
     patient = [(each.sweep, job.number("qdate")) for job, _ in rows if (each := patience_of(job, usual_s))]
-    found: dict[Sweep, list[Run]] = {sweep: [] for sweep, _ in patient}
+    found: dict[Sweep, list[SweepRun]] = {sweep: [] for sweep, _ in patient}
     if not found:
         return found
     projection = [*SWEEP, "jobstatus", "jobcurrentstartdate"]
     for row in demand.grouped(schedd, "JobStatus == 2", projection):
         if (sweep := sweep_of(row.job)) in found and (started := row.job.number("jobcurrentstartdate")):
-            found[sweep].append(Run(started, None, row.count))
+            found[sweep].append(SweepRun(started, None, row.count))
     first = int(min(queued for _, queued in patient))
     # A job that was kept in the queue after its end is written to the history out of order.
     earlier = f"EnteredCurrentStatus < {first} && LeaveJobInQueue =?= false"
@@ -69,5 +69,5 @@ def runs(schedd: Any, rows: Iterable[demand.Waiting], usual_s: float) -> dict[Sw
         for job in map(Ad, schedd.history("true", [*projection, "completiondate"], RUNS_READ, earlier)):
             started, ended = job.number("jobcurrentstartdate"), job.number("completiondate")
             if job.number("jobstatus") == _COMPLETED and 0 < started <= ended and sweep_of(job) in found:
-                found[sweep_of(job)].append(Run(started, ended - started))
+                found[sweep_of(job)].append(SweepRun(started, ended - started))
     return found

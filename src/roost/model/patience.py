@@ -22,11 +22,13 @@ class Sweep(NamedTuple):
 
 
 class Patience(NamedTuple):
+    """How long a shape's jobs may wait, and the sweep whose run times stand for theirs."""
+
     seconds: float
     sweep: Sweep
 
 
-class Run(NamedTuple):
+class SweepRun(NamedTuple):
     """Jobs of a sweep that started together."""
 
     started: float

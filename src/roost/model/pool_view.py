@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
-from roost.model.patience import Patience, Queued, Run, Sweep
+from roost.model.patience import Patience, Queued, Sweep, SweepRun
 from roost.model.resources import Resources
 
 
@@ -108,7 +108,7 @@ class Queue:
     running: int = 0
     held: int = 0
     max_running: int = 10_000
-    runs: Mapping[Sweep, Sequence[Run]] = field(default_factory=dict)
+    runs: Mapping[Sweep, Sequence[SweepRun]] = field(default_factory=dict)
     """Of the sweeps that have patient jobs waiting: those that run, and those that ended lately."""
 
 

@@ -16,6 +16,8 @@ _SLACK = 1e-9
 
 
 class Budget:
+    """The room that sizes, limits, quotas and back-offs leave for new nodes, as a plan uses it up."""
+
     def __init__(
         self, snapshot: Snapshot, pool: Pool, fleet: Fleet, guards: Guards, rollout: Rollout, hold: str | None
     ) -> None:

@@ -33,6 +33,8 @@ def plan(snapshot: Snapshot, pool: Pool) -> Plan:
 
 
 class _Decision:
+    """The working state of one call of `plan`."""
+
     def __init__(self, snapshot: Snapshot, pool: Pool) -> None:
         self.snapshot = snapshot
         self.pool = pool

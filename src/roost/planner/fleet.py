@@ -58,6 +58,8 @@ class Member:
 
 @dataclass(slots=True)
 class Fleet:
+    """All nodes as one plan sees them. `members` are the elastic ones."""
+
     members: list[Member]
     fixed: list[Node]
     """Nodes that no provider of ours makes or removes."""

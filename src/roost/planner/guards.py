@@ -25,6 +25,8 @@ _BREAKER_NODES = 3
 
 
 class Block(NamedTuple):
+    """What stops a purchase, as a cause and in words."""
+
     cause: Cause
     detail: str
 
@@ -60,6 +62,8 @@ def after_refusal(memory: Memory, offering: Offering, error: ProviderError, now:
 
 
 class Guards:
+    """The back-offs that are in force, brought up to date from what became of recent launches."""
+
     def __init__(
         self, rests: Mapping[str, Rest], overrides: Mapping[str, Override], fleet: Fleet, timers: Timers
     ) -> None:

@@ -41,12 +41,16 @@ class Choice:
 
 
 class Purchase(NamedTuple):
+    """Nodes of one offering that a plan buys, and the jobs that they are for."""
+
     offering: Offering
     nodes: int
     jobs: int
 
 
 class Market:
+    """Buys nodes for a backlog, within the budget."""
+
     def __init__(
         self, offerings: Sequence[Offering], budget: Budget, backlog: Backlog, seating: Seating
     ) -> None:

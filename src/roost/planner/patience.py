@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from typing import NamedTuple
 
-from roost.model.patience import Run, Sweep
+from roost.model.patience import Sweep, SweepRun
 from roost.model.plan import Shortfall
 from roost.model.pool_view import PoolView
 from roost.model.snapshot import Cause
@@ -32,6 +32,8 @@ _DEADLINES = 32
 
 
 class _Cohort(NamedTuple):
+    """Jobs of one shape whose patience ends together. `part` is the shape's place in the list."""
+
     deadline: float
     part: int
     jobs: int
@@ -97,7 +99,7 @@ def _beyond(cohorts: Sequence[_Cohort], served: int) -> Counter[int]:
 class _Cores:
     """The claims on which one sweep runs. A "core" here is room for one of its jobs."""
 
-    def __init__(self, runs: Sequence[Run], first_queued: float, now: float) -> None:
+    def __init__(self, runs: Sequence[SweepRun], first_queued: float, now: float) -> None:
         self._now = now
         self._ages = [(max(0.0, now - run.started), run.jobs) for run in runs if run.seconds is None]
         # Earlier jobs may be of an earlier, longer sweep, and to believe them would cost money.

@@ -21,6 +21,8 @@ _FILLING_S = 30
 
 @dataclass(slots=True)
 class _Room:
+    """What is free on one node that runs or boots."""
+
     kind: str
     free: Resources
     member: Member | None = None
@@ -39,6 +41,8 @@ def _bulk(total: Resources) -> tuple[int, int]:
 
 
 class Seating:
+    """Fills the free room of existing nodes from a backlog."""
+
     def __init__(
         self, pool: Pool, fleet: Fleet, guards: Guards, timers: Timers, patient: Sequence[Shortfall]
     ) -> None:

@@ -12,16 +12,16 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TypeVar
 
-from roost.model.patience import RUNS_READ, SHORT_QUEUE, Run, Sweep
+from roost.model.patience import RUNS_READ, SHORT_QUEUE, Sweep, SweepRun
 from roost.model.pool_view import Claim, Node, NodeState, PoolView, Queue
 from roost.model.protocols import SCALE_IN, Drain
 from roost.model.reserve import Reserve
 from roost.model.resources import Resources
 from roost.model.supply import Offering
-from roost.simulator.clock import Clock
-from roost.simulator.job import Job
-from roost.simulator.lines import Line, Lines, Ticket
-from roost.simulator.startds import SimulatedNode, Tenant, Vacancies
+from roost.simulator.clock import SimulatedClock
+from roost.simulator.job import LoggedJob
+from roost.simulator.lines import JobLine, JobLines, QueuedJob
+from roost.simulator.startds import RunningJob, SimulatedNode, Vacancies
 
 T = TypeVar("T")
 
@@ -43,17 +43,17 @@ class Habits:
 class SimulatedBatch:
     """A `Batch`. Whoever provides the machines calls `join` and `leave`."""
 
-    def __init__(self, clock: Clock, habits: Habits) -> None:
+    def __init__(self, clock: SimulatedClock, habits: Habits) -> None:
         self._clock = clock
         self._habits = habits
         self._kinds: set[str] = set()
         self._last_offered: Sequence[Offering] = ()
-        self._lines = Lines(habits.patience_s)
+        self._lines = JobLines(habits.patience_s)
         self._vacancies = Vacancies(habits.pack)
         self._usage: Counter[str] = Counter()
         self._starts: defaultdict[Sweep, Counter[float]] = defaultdict(Counter)
         """When the patient jobs that run were started."""
-        self._history: deque[tuple[Sweep | None, Run]] = deque(maxlen=RUNS_READ)
+        self._history: deque[tuple[Sweep | None, SweepRun]] = deque(maxlen=RUNS_READ)
         self._serial = itertools.count()
         self._cycle_due = self._refused = False
         self.nodes: dict[str, SimulatedNode] = {}
@@ -67,8 +67,8 @@ class SimulatedBatch:
         """Of each finished job: all the time that it spent in the queue."""
         self.last_finish = 0.0
 
-    def submit(self, job: Job) -> None:
-        self._queue(Ticket(job, self._clock.now, self._clock.now))
+    def submit(self, job: LoggedJob) -> None:
+        self._queue(QueuedJob(job, self._clock.now, self._clock.now))
 
     def join(self, name: str, offering: Offering, *, stamped: bool = True) -> None:
         """Without `stamped`, the node has no id: it is one of the site's own."""
@@ -125,8 +125,10 @@ class SimulatedBatch:
         nodes = tuple([node.ad or node.advertise() for node in self.nodes.values()])
         return PoolView(nodes, (queue,), collector_started=-math.inf, negotiators=("simulated",))
 
-    def _runs(self, sweeps: Collection[Sweep]) -> dict[Sweep, list[Run]]:
-        runs = {each: [Run(at, None, jobs) for at, jobs in self._starts[each].items()] for each in sweeps}
+    def _runs(self, sweeps: Collection[Sweep]) -> dict[Sweep, list[SweepRun]]:
+        runs = {
+            each: [SweepRun(at, None, jobs) for at, jobs in self._starts[each].items()] for each in sweeps
+        }
         for sweep, run in self._history if sweeps else ():
             if sweep in runs:
                 runs[sweep].append(run)
@@ -162,7 +164,7 @@ class SimulatedBatch:
     def occupied(self, node_ids: Collection[str]) -> Collection[str]:
         return {name for name in node_ids if name in self.nodes and self.nodes[name].running}
 
-    def _queue(self, ticket: Ticket) -> None:
+    def _queue(self, ticket: QueuedJob) -> None:
         self._lines.add(ticket)
         self.waiting += 1
         self._stir()
@@ -190,7 +192,7 @@ class SimulatedBatch:
     def _most_memory(self, cpus: int) -> float:
         return self._vacancies.most_memory(cpus) if self.running < self._habits.max_running else -1
 
-    def _match(self, line: Line) -> None:
+    def _match(self, line: JobLine) -> None:
         user, cpus, now = line.example.user, line.example.request.cpus, self._clock.now
         accepts = partial(self._accepts, line)
         while line.tickets and self.running < self._habits.max_running:
@@ -202,7 +204,7 @@ class SimulatedBatch:
             self._start(line, node, claim)
             self._vacancies.update(node, now)
 
-    def _accepts(self, line: Line, node: SimulatedNode) -> bool:
+    def _accepts(self, line: JobLine, node: SimulatedNode) -> bool:
         takes = line.fits.get(node.kind)
         if not takes or not _holds(node.free, takes):
             return False
@@ -210,10 +212,10 @@ class SimulatedBatch:
         self._refused |= refused
         return not refused
 
-    def _start(self, line: Line, node: SimulatedNode, claim: Claim) -> None:
+    def _start(self, line: JobLine, node: SimulatedNode, claim: Claim) -> None:
         ticket, now, serial = self._lines.pop(line), self._clock.now, next(self._serial)
         sweep = line.patience.sweep if line.patience else None
-        node.running[serial] = Tenant(ticket, claim, now, sweep)
+        node.running[serial] = RunningJob(ticket, claim, now, sweep)
         if sweep:
             self._starts[sweep][now] += 1
         node.jobs_started += 1
@@ -227,7 +229,7 @@ class SimulatedBatch:
             return  # It was evicted.
         ticket, claim, started, sweep = self._release(node, serial)
         self.waits_s.append(started - ticket.since)
-        self._history.append((sweep, Run(started, ticket.job.run_s)))
+        self._history.append((sweep, SweepRun(started, ticket.job.run_s)))
         now = self.last_finish = self._clock.now
         if line := self._heir(node, claim):
             self._start(line, node, claim)
@@ -241,7 +243,7 @@ class SimulatedBatch:
         if not node.running:
             self.on_empty(node)
 
-    def _heir(self, node: SimulatedNode, claim: Claim) -> Line | None:
+    def _heir(self, node: SimulatedNode, claim: Claim) -> JobLine | None:
         """The schedd hands a young claim, whole, to the same user's next job that fits it."""
         if node.drain_reason or self._clock.now - claim.since >= self._habits.claim_worklife_s:
             return None
@@ -258,7 +260,7 @@ class SimulatedBatch:
                 return line
         return None
 
-    def _release(self, node: SimulatedNode, serial: int) -> Tenant:
+    def _release(self, node: SimulatedNode, serial: int) -> RunningJob:
         tenant = node.running.pop(serial)
         if tenant.sweep:
             _count(self._starts[tenant.sweep], tenant.started, -1)

@@ -6,8 +6,8 @@ import math
 from collections.abc import Callable, Iterator
 
 
-class Clock:
-    """Call it for the time. Nothing happens but in `advance`."""
+class SimulatedClock:
+    """Simulated time and its events. Call it for the time. Nothing happens but in `advance`."""
 
     def __init__(self, now: float = 0.0) -> None:
         self.now = now

@@ -5,7 +5,9 @@ from typing import NamedTuple
 from roost.model.resources import Resources
 
 
-class Job(NamedTuple):
+class LoggedJob(NamedTuple):
+    """When a job was submitted, what it asked for and how long it ran."""
+
     submitted: float
     run_s: float
     """Only the simulated pool knows this. The scaler never sees it."""

@@ -15,8 +15,8 @@ from roost.condor.demand import Waiting
 from roost.condor.library import classad
 from roost.condor.matching import EmptyMachine, Matcher
 from roost.condor.patience import own_patience_s, sweep_of
-from roost.simulator.job import Job
-from roost.simulator.trace import EXPORT, LONGEST_S, BadTrace, Format, Trace, lines, opened
+from roost.simulator.job import LoggedJob
+from roost.simulator.trace import EXPORT, LONGEST_S, BadTrace, Trace, TraceFormat, lines, opened
 
 Source = Mapping[str, str]
 """A job's attributes, by name in lower case, as ClassAd text."""
@@ -33,8 +33,8 @@ _SEEDS = (
 )
 
 
-def read_history(path: Path, form: Format, prospects: Sequence[adverts.Prospect], match: bool) -> Trace:
-    return from_ads(path, _json_ads(path) if form is Format.JSON else _long_ads(path), prospects, match)
+def read_history(path: Path, form: TraceFormat, prospects: Sequence[adverts.Prospect], match: bool) -> Trace:
+    return from_ads(path, _json_ads(path) if form is TraceFormat.JSON else _long_ads(path), prospects, match)
 
 
 def from_ads(
@@ -69,7 +69,7 @@ def from_ads(
             keys = frozenset(key for key, takes in shape.fits.items() if takes == request)
         user = shape.user or ad.text("owner")
         trace.jobs.append(
-            Job(
+            LoggedJob(
                 submitted,
                 run_s,
                 request,

@@ -13,7 +13,7 @@ from roost.model.patience import Patience, Sweep
 from roost.model.pool_view import Shape
 from roost.model.resources import Resources
 from roost.model.supply import Offering
-from roost.simulator.job import Job
+from roost.simulator.job import LoggedJob
 
 _MEMORY_QUANTUM_MIB = 128
 _LINES_A_BLOCK = 32
@@ -24,7 +24,7 @@ MostMemory = Callable[[int], float]
 """The most memory that a job with so many cores could get."""
 
 
-def taken(job: Job, offering: Offering) -> Resources | None:
+def taken(job: LoggedJob, offering: Offering) -> Resources | None:
     """What the job takes of an empty node of this offering, if it would run there."""
     if not offering.resources.holds(job.request) or not (job.matches is None or offering.key in job.matches):
         return None
@@ -34,10 +34,10 @@ def taken(job: Job, offering: Offering) -> Resources | None:
     )
 
 
-class Ticket(NamedTuple):
+class QueuedJob(NamedTuple):
     """A job in the queue."""
 
-    job: Job
+    job: LoggedJob
     queued: float
     """When it was submitted."""
     since: float
@@ -45,18 +45,18 @@ class Ticket(NamedTuple):
 
 
 @dataclass(slots=True, eq=False)
-class Line:
+class JobLine:
     """One user's waiting jobs that take the same of the same machines."""
 
     key: tuple[object, ...]
-    example: Job
+    example: LoggedJob
     fits: Fits
     memory_mib: float
     """The least that one takes anywhere."""
     patience: Patience | None
     place: tuple[float, int]
     """Among its user's lines: the least patient first, and then the oldest."""
-    tickets: deque[Ticket] = field(default_factory=deque)
+    tickets: deque[QueuedJob] = field(default_factory=deque)
     cohorts: deque[tuple[float, int]] = field(default_factory=deque)
     """When they were submitted, and how many."""
     shape: Shape | None = None
@@ -77,24 +77,28 @@ class Line:
 
 
 @dataclass(slots=True, eq=False)
-class _Block:
-    lines: list[Line] = field(default_factory=list)
+class _LineBlock:
+    """A few neighbouring lines, which are passed over together if even the smallest is too large."""
+
+    lines: list[JobLine] = field(default_factory=list)
     least_mib: float = math.inf
 
 
-class Lines:
+class JobLines:
+    """All waiting jobs, by user and size."""
+
     def __init__(self, patience_s: float) -> None:
         self._patience_s = patience_s
         self._offerings: list[Offering] = []
         self._fits: dict[tuple[object, ...], Fits] = {}
         self._shared: dict[tuple[object, ...], Fits] = {}
-        self._lines: dict[tuple[object, ...], Line] = {}
-        self._shelves: dict[str, dict[tuple[float, int], list[_Block]]] = {}
+        self._lines: dict[tuple[object, ...], JobLine] = {}
+        self._shelves: dict[str, dict[tuple[float, int], list[_LineBlock]]] = {}
         """By user, and then by patience and cores: the lines in their order."""
-        self._blocks: dict[Line, _Block] = {}
+        self._blocks: dict[JobLine, _LineBlock] = {}
         self._serial = itertools.count()
 
-    def __iter__(self) -> Iterator[Line]:
+    def __iter__(self) -> Iterator[JobLine]:
         return iter(self._lines.values())
 
     def __len__(self) -> int:
@@ -112,7 +116,7 @@ class Lines:
         for ticket in tickets:
             self.add(ticket)
 
-    def add(self, ticket: Ticket) -> None:
+    def add(self, ticket: QueuedJob) -> None:
         job = ticket.job
         fits = self._fits_of(job)
         patience_s = self._patience_s if job.patience_s is None else job.patience_s
@@ -127,7 +131,7 @@ class Lines:
         together = line.cohorts.pop()[1] if line.cohorts and line.cohorts[-1][0] == ticket.queued else 0
         line.cohorts.append((ticket.queued, together + 1))
 
-    def pop(self, line: Line) -> Ticket:
+    def pop(self, line: JobLine) -> QueuedJob:
         ticket, line.shape = line.tickets.popleft(), None
         queued, jobs = line.cohorts.popleft()
         if jobs > 1:
@@ -136,7 +140,7 @@ class Lines:
             self._close(line)
         return ticket
 
-    def fitting(self, user: str, most_memory: MostMemory) -> Iterator[Line]:
+    def fitting(self, user: str, most_memory: MostMemory) -> Iterator[JobLine]:
         """The user's lines in their order, less those that are too large. The room may shrink meanwhile."""
         shelves = [
             _within(blocks, cpus, most_memory)
@@ -145,27 +149,29 @@ class Lines:
         ]
         return shelves[0] if len(shelves) == 1 else heapq.merge(*shelves, key=attrgetter("place"))
 
-    def _fits_of(self, job: Job) -> Fits:
+    def _fits_of(self, job: LoggedJob) -> Fits:
         asked = job.request, job.matches
         if asked not in self._fits:
             fits = {each.key: takes for each in self._offerings if (takes := taken(job, each))}
             self._fits[asked] = self._shared.setdefault(tuple(fits.items()), fits)
         return self._fits[asked]
 
-    def _open(self, key: tuple[object, ...], job: Job, fits: Fits, patience_s: float) -> Line:
+    def _open(self, key: tuple[object, ...], job: LoggedJob, fits: Fits, patience_s: float) -> JobLine:
         memory_mib = min((takes.memory_mib for takes in fits.values()), default=math.inf)
         sweep = Sweep(job.user, job.program, job.request.cpus, job.request.gpus)
         patience = Patience(patience_s, sweep) if patience_s else None
-        line = self._lines[key] = Line(key, job, fits, memory_mib, patience, (patience_s, next(self._serial)))
+        line = self._lines[key] = JobLine(
+            key, job, fits, memory_mib, patience, (patience_s, next(self._serial))
+        )
         blocks = self._shelves.setdefault(job.user, {}).setdefault((patience_s, job.request.cpus), [])
         if not blocks or len(blocks[-1].lines) >= _LINES_A_BLOCK:
-            blocks.append(_Block())
+            blocks.append(_LineBlock())
         block = self._blocks[line] = blocks[-1]
         block.lines.append(line)
         block.least_mib = min(block.least_mib, memory_mib)
         return line
 
-    def _close(self, line: Line) -> None:
+    def _close(self, line: JobLine) -> None:
         del self._lines[line.key]
         block = self._blocks.pop(line)
         block.lines = [each for each in block.lines if each is not line]
@@ -180,8 +186,8 @@ class Lines:
             del self._shelves[line.example.user]
 
 
-def _within(blocks: list[_Block], cpus: int, most_memory: MostMemory) -> Iterator[Line]:
-    """`Lines` replaces a list that it takes from, so these stay as they are while jobs start."""
+def _within(blocks: list[_LineBlock], cpus: int, most_memory: MostMemory) -> Iterator[JobLine]:
+    """`JobLines` replaces a list that it takes from, so these stay as they are while jobs start."""
     most_mib = most_memory(cpus)
     for block in blocks:
         if block.least_mib <= most_mib:

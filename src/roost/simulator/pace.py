@@ -11,8 +11,8 @@ _NODES_A_TICK, _SHAPES_A_TICK = 100, 20
 _LIMITS = frozenset({Cause.GROUP_SIZE, Cause.MAX_CPUS, Cause.MAX_COST, Cause.QUOTA, Cause.MAX_JOBS_RUNNING})
 
 
-class Pace:
-    """A tick takes time in proportion to the pool and its queue, and a long queue also takes many ticks.
+class TickPace:
+    """Says when the controller must tick. A tick takes long in a large pool, and a long log has many.
 
     Ticks that could decide nothing are left out, which changes no result. So are most ticks of a large pool
     that a limit keeps from growing, for as long as all its nodes are busy.

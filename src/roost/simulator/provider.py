@@ -7,7 +7,7 @@ from functools import partial
 
 from roost.model.supply import Instance, InstanceState, Offering, Quota
 from roost.simulator.batch import SimulatedBatch
-from roost.simulator.clock import Clock
+from roost.simulator.clock import SimulatedClock
 
 LEAST_BILLED_S = 60
 
@@ -17,7 +17,7 @@ class SimulatedProvider:
 
     def __init__(
         self,
-        clock: Clock,
+        clock: SimulatedClock,
         batch: SimulatedBatch,
         offerings: Sequence[Offering],
         boot_s: float,

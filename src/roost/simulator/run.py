@@ -19,9 +19,9 @@ from roost.planner.demand import copies, size_of
 from roost.poolfile import Pool
 from roost.render.spec import spec_of
 from roost.simulator.batch import Habits, SimulatedBatch
-from roost.simulator.clock import Clock
-from roost.simulator.job import Job
-from roost.simulator.pace import Pace
+from roost.simulator.clock import SimulatedClock
+from roost.simulator.job import LoggedJob
+from roost.simulator.pace import TickPace
 from roost.simulator.provider import SimulatedProvider
 from roost.simulator.setting import PROVIDER
 
@@ -32,6 +32,8 @@ _GIVE_UP_S = 7 * 86_400
 
 @dataclass(frozen=True)
 class Conditions:
+    """How the simulated pool and provider behave."""
+
     habits: Habits
     boot_s: float = 90
     spot_loss: float = 0.0
@@ -40,7 +42,9 @@ class Conditions:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class SimulationResult:
+    """What a simulated run cost, and how its jobs fared."""
+
     jobs: int
     finished: int
     unrunnable: int
@@ -63,9 +67,9 @@ class World:
     """A simulated pool with a log's jobs on their way to it. Time starts at the first job."""
 
     def __init__(
-        self, pool: Pool, offerings: Sequence[Offering], jobs: Sequence[Job], conditions: Conditions
+        self, pool: Pool, offerings: Sequence[Offering], jobs: Sequence[LoggedJob], conditions: Conditions
     ) -> None:
-        self.clock = Clock()
+        self.clock = SimulatedClock()
         self.batch = SimulatedBatch(self.clock, conditions.habits)
         self.provider = SimulatedProvider(
             self.clock, self.batch, offerings, conditions.boot_s, random.Random(conditions.seed)
@@ -113,13 +117,13 @@ class World:
         if last or not self.timeline or self.timeline[-1][1:] != sample[1:]:
             self.timeline.append(sample)
 
-    def outcome(self) -> Outcome:
+    def outcome(self) -> SimulationResult:
         waits = sorted(self.batch.waits_s) or [0.0]
         for node_id in list(self.provider.machines):
             if not self.batch.occupied([node_id]):
                 self.provider.halt(node_id)
         self.sample(last=True)
-        return Outcome(
+        return SimulationResult(
             jobs=self._jobs,
             finished=len(self.batch.waits_s),
             unrunnable=self._jobs - self.runnable,
@@ -146,12 +150,12 @@ def spot_groups(pool: Pool) -> list[str]:
 def simulate(
     pool: Pool,
     offerings: Sequence[Offering],
-    jobs: Sequence[Job],
+    jobs: Sequence[LoggedJob],
     conditions: Conditions,
     progress: Callable[[int], object] = lambda finished: None,
     *,
     every_tick: bool = False,
-) -> Outcome:
+) -> SimulationResult:
     """Ticks that do not matter are left out, unless `every_tick`."""
     world = World(pool, offerings, jobs, conditions)
     clock, batch, provider = world.clock, world.batch, world.provider
@@ -159,7 +163,7 @@ def simulate(
     controller = Controller(pool, batch, {PROVIDER: provider}, Store(None), clock, rng=rng)
     tick_s = pool.tick.total_seconds()
     kept = sum(group.bounds.min for group in pool.elastic_groups.values())
-    pace, turn = Pace(batch, provider, tick_s), 0
+    pace, turn = TickPace(batch, provider, tick_s), 0
     while not world.hopeless:
         for cause, jobs_held in pace.held_back().items():
             world.held_back[cause] += jobs_held * (turn * tick_s - clock.now)

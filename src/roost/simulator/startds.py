@@ -13,15 +13,15 @@ from roost.model.pool_view import Claim, Node, NodeState
 from roost.model.reserve import Reserve
 from roost.model.resources import Resources
 from roost.model.supply import Offering
-from roost.simulator.lines import Ticket
+from roost.simulator.lines import QueuedJob
 
 _SENIORITY = attrgetter("seniority")
 
 
-class Tenant(NamedTuple):
+class RunningJob(NamedTuple):
     """A running job."""
 
-    ticket: Ticket
+    ticket: QueuedJob
     claim: Claim
     started: float
     sweep: Sweep | None
@@ -30,6 +30,8 @@ class Tenant(NamedTuple):
 
 @dataclass(slots=True, eq=False)
 class SimulatedNode:
+    """One startd with a partitionable slot."""
+
     name: str
     offering: Offering
     kind: str
@@ -39,7 +41,7 @@ class SimulatedNode:
     started: float
     reserve: Reserve | None
     emptied: float = -math.inf
-    running: dict[int, Tenant] = field(default_factory=dict)
+    running: dict[int, RunningJob] = field(default_factory=dict)
     drain_reason: str = ""
     drains: int = 0
     """How many it has begun, which is also the id of the last."""
@@ -66,7 +68,7 @@ class SimulatedNode:
             )
         return self.ad
 
-    def refuses(self, ticket: Ticket, now: float) -> bool:
+    def refuses(self, ticket: QueuedJob, now: float) -> bool:
         """What `RoostReserved` says of a job that fits."""
         rule, total = self.reserve, self.offering.resources
         if rule is None or not rule.is_small(total, ticket.job.request, len(self.running)):

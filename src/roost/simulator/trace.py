@@ -13,7 +13,7 @@ from typing import TextIO
 
 from roost.errors import RoostError
 from roost.model.resources import Resources
-from roost.simulator.job import Job
+from roost.simulator.job import LoggedJob
 
 MOST_JOBS = 2_000_000
 MOST_LINES = 300_000_000
@@ -31,7 +31,9 @@ class BadTrace(RoostError):
     """Mend the log, or export it again."""
 
 
-class Format(StrEnum):
+class TraceFormat(StrEnum):
+    """The kinds of file that jobs can be read from."""
+
     SWF = "swf"
     ADS = "condor_history -long"
     JSON = "condor_history -json"
@@ -40,7 +42,9 @@ class Format(StrEnum):
 
 @dataclass
 class Trace:
-    jobs: list[Job] = field(default_factory=list)
+    """The jobs that were read from a file, and what was left out."""
+
+    jobs: list[LoggedJob] = field(default_factory=list)
     skipped: int = 0
     """Rows of jobs that never ran on a node."""
     mismatches: dict[str, int] = field(default_factory=dict)
@@ -87,20 +91,20 @@ def refuse_oversized(path: Path) -> None:
                 raise BadTrace(f"{path}: more than {limits}, the limits", "Simulate a shorter period.")
 
 
-def detect(path: Path) -> Format:
+def detect(path: Path) -> TraceFormat:
     with opened(path) as text:
         if text.read(LONGEST_LINE).lstrip().startswith(("[", "{")):
-            return Format.JSON
+            return TraceFormat.JSON
     settings = False
     for number, line in lines(path):
         if re.match(r"queue(\s+[^\s=].*)?$", line, re.IGNORECASE):
-            return Format.SUBMIT
+            return TraceFormat.SUBMIT
         if re.match(r"(QDate|JobStatus|RemoteWallClockTime)\s*=", line, re.IGNORECASE):
-            return Format.ADS
+            return TraceFormat.ADS
         if settings or line.startswith(("#", ";", "***")):
             continue
         if re.match(r"-?\d", line):
-            return Format.SWF
+            return TraceFormat.SWF
         if not re.match(r"[+\w.]+\s*[=:@]|(if|include|use)\s", line, re.IGNORECASE):
             problem = f"{line[:40]!r} begins no SWF log, job ad or submit file"
             if re.match(r"ID\s+OWNER\s", line):
@@ -108,7 +112,7 @@ def detect(path: Path) -> Format:
             raise BadTrace(f"{path}: line {number}: {problem}", EXPORT)
         settings = True
     if settings:
-        return Format.SUBMIT
+        return TraceFormat.SUBMIT
     raise BadTrace(f"{path}: holds no jobs")
 
 
@@ -129,7 +133,7 @@ def read_swf(path: Path) -> Trace:
     return trace
 
 
-def _swf_job(fields: list[str]) -> Job | None:
+def _swf_job(fields: list[str]) -> LoggedJob | None:
     if len(fields) < _SWF_FIELDS:
         raise ValueError(f"has {len(fields)} of the {_SWF_FIELDS} fields")
     if len(fields) >= 2 * _SWF_FIELDS:
@@ -156,4 +160,4 @@ def _swf_job(fields: list[str]) -> Job | None:
     if submitted < 0:
         raise ValueError(f"field 2, the submit time, is {fields[1]}")
     memory_mib = math.ceil(cpus * (per_cpu_kib if per_cpu_kib > 0 else _MEMORY_PER_CPU_KIB) / 1024)
-    return Job(submitted, run_s, Resources(cpus, memory_mib), fields[11])
+    return LoggedJob(submitted, run_s, Resources(cpus, memory_mib), fields[11])
