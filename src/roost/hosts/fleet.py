@@ -13,8 +13,8 @@ from roost.hosts import ssh
 from roost.hosts.kit import BundleMaker
 from roost.hosts.records import Roster, Visited
 from roost.places.canary import CanaryRollout, Cohort
-from roost.places.place import Target
-from roost.places.report import HostUnreachable, NoConnection, NodeReport
+from roost.places.place import Place, Target
+from roost.places.report import HostUnreachable, NoConnection, NodeReport, WayBarred
 from roost.poolfile import Role
 from roost.render import script
 from roost.render.knob import digest
@@ -32,10 +32,18 @@ _PROGRAM = "/usr/local/sbin/roost-host"
 class HostSet:
     """The hosts that one command works on, with the bundles that they are to have."""
 
-    def __init__(self, kit: BundleMaker, targets: Sequence[Target], *, replace: bool = False) -> None:
+    def __init__(
+        self,
+        kit: BundleMaker,
+        targets: Sequence[Target],
+        *,
+        replace: bool = False,
+        makers: Sequence[Place] = (),
+    ) -> None:
         self.kit = kit
         self.targets = targets
         self.roster = Roster.read(kit.state)
+        self._makers = {target: maker for maker in makers for target in maker.hosts()}
         self._flags = ["--replace"] * replace
         self._scripts: dict[tuple[str, str], str] = {}
 
@@ -45,13 +53,20 @@ class HostSet:
     def plan(self, targets: Sequence[Target], *, patient: bool = False) -> dict[Target, NodeReport]:
         """`patient` is for machines that are still booting."""
         deadline = time.monotonic() + _BOOT_S
-        found = dict(self._run(targets, "plan"))
+        found = self._plan_once(targets)
         while patient and time.monotonic() < deadline:
-            if not (booting := [t for t in targets if isinstance(found[t].error, NoConnection)]):
+            if not (booting := [t for t in targets if _may_be_booting(found[t])]):
                 break
             time.sleep(2)
-            found |= self._run(booting, "plan")
+            found |= self._plan_once(booting)
         return {target: found[target] for target in targets}
+
+    def _plan_once(self, targets: Sequence[Target]) -> dict[Target, NodeReport]:
+        found = dict(self._run(targets, "plan"))
+        for target, report in found.items():
+            if isinstance(report.error, NoConnection) and target in self._makers:
+                found[target] = NodeReport(report.lines, self._makers[target].explain(report.error))
+        return found
 
     def apply(self, plans: Mapping[Target, NodeReport], *, force: bool = False) -> Results:
         """Managers, then submit hosts, then the rest. Hosts that cannot be planned are passed over."""
@@ -214,6 +229,10 @@ def _probe(submitter: Target, nodes: Sequence[Target]) -> Results:
                 node,
                 NodeReport(("note: ran a probe job" if node.name in ran else "note: in use, so not probed",)),
             )
+
+
+def _may_be_booting(plan: NodeReport) -> bool:
+    return isinstance(plan.error, NoConnection) and not isinstance(plan.error, WayBarred)
 
 
 def in_parallel(

@@ -101,7 +101,7 @@ class SshHosts(Place):
         """Made afresh at each use: the first `up` settles the pool's id, and so names, halfway through."""
         kit = BundleMaker.of(self._pool, self._file, self._state)
         kit = dataclasses.replace(kit, controller=request.controller, issuing=issuing)
-        return HostSet(kit, targets(self._pool, self._makers), replace=request.replace)
+        return HostSet(kit, targets(self._pool, self._makers), replace=request.replace, makers=self._makers)
 
     def _made_by_changing_places(self) -> list[Target]:
         return [target for maker in self._makers if maker.changing for target in maker.hosts()]

@@ -23,6 +23,9 @@ _OPTIONS = (
     "RemoteCommand=none",
 )
 _AS_ROOT = 'if [ "$(id -u)" = 0 ]; then exec "$@"; else exec sudo -n "$@"; fi'
+# All that ssh says when its ProxyCommand ends early. The cause is in that command's own words.
+_TUNNEL_CLOSED = re.compile(r"kex_exchange_identification|Connection closed by UNKNOWN")
+_TUNNEL_LINES = 12
 _UNREACHABLE = (
     (
         r"Could not resolve hostname",
@@ -120,6 +123,11 @@ def failure(status: int, stderr: str) -> RoostError:
         for pattern, cause, fix in _UNREACHABLE:
             if re.search(pattern, stderr):
                 return HostUnreachable(f"{cause} ({last})", fix)
+        if _TUNNEL_CLOSED.search(stderr) and (
+            words := [line for line in lines if not _TUNNEL_CLOSED.search(line)]
+        ):
+            problem = "\n    ".join(["the tunnel to it failed", *words[-_TUNNEL_LINES:]])
+            return HostUnreachable(problem, "Mend what the tunnel reports, and run the command again.")
         return NoConnection(
             f"the connection was lost ({last})", "Run the command again: it carries on from there."
         )

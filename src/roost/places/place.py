@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from roost.errors import RoostError
 from roost.places.canary import WHOLE_POOL, Scope
-from roost.places.report import NodeReport
+from roost.places.report import NoConnection, NodeReport
 
 Failures = dict[str, RoostError]
 """By the name of the node. Each stopped the work on that node alone."""
@@ -108,6 +108,10 @@ class Place:
     def hosts(self) -> Sequence[Target]:
         """The machines that it makes, and leaves to be configured as listed hosts are."""
         return ()
+
+    def explain(self, error: NoConnection) -> NoConnection:
+        """A failure to reach one of them, with what this place knows of its cause and its fix."""
+        return error
 
     def running_hosts(self) -> Sequence[Target]:
         """Those of them that are on, and so may have jobs."""

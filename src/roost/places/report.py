@@ -22,6 +22,10 @@ class HostUnreachable(NoConnection):
     """Nothing was run on the host. Try again when it is back."""
 
 
+class WayBarred(HostUnreachable):
+    """What stands between here and the host will not pass by itself. Stop waiting, and mend it."""
+
+
 @dataclass(frozen=True)
 class NodeReport:
     """Lines of the form `WORD: TEXT`, as `roost-host` prints them. Local nodes report in the same form."""

@@ -1,5 +1,6 @@
 """The way in to the pool's fixed VMs: ssh, through Identity-Aware Proxy, with a key of the pool's own."""
 
+import re
 import shlex
 from pathlib import Path
 
@@ -7,9 +8,31 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from roost.places.place import Target
+from roost.places.report import HostUnreachable, NoConnection, WayBarred
 from roost.poolfile import Pool
 from roost.providers.gce import boot, naming
 from roost.state import StateDir, write_file
+
+# What gcloud says, whether waiting can help, and the fix. A VM that is still booting gives 4003 or 4047.
+_TUNNEL_FAULTS = (
+    (
+        r"gcloud auth login|active account|Reauthentication",
+        WayBarred,
+        "Run `gcloud auth login`: the tunnel does not use the application-default login.",
+    ),
+    (
+        r"\[4033\b|Required 'compute\.",
+        WayBarred,
+        "The account in `gcloud auth list` needs roles/iap.tunnelResourceAccessor and roles/compute.viewer "
+        "on the project. A new grant takes a few minutes.",
+    ),
+    (r"gcloud: (command )?not found", WayBarred, "Install the Google Cloud CLI."),
+    (
+        r"\[4003\b",
+        HostUnreachable,
+        "See that the VM runs, and that the firewall lets TCP port 22 in from 35.235.240.0/20.",
+    ),
+)
 
 
 def public_key(state: StateDir) -> str:
@@ -39,6 +62,13 @@ def targets(pool: Pool, state: StateDir) -> list[Target]:
         words = tuple(word for name, value in options.items() for word in ("-o", f"{name}={value}"))
         found.append(Target(vm.host, vm.group, vm.host, words, boot.ADMIN_ACCOUNT))
     return found
+
+
+def explain(error: NoConnection) -> NoConnection:
+    for pattern, kind, fix in _TUNNEL_FAULTS:
+        if re.search(pattern, error.message):
+            return kind(error.message, fix)
+    return error
 
 
 def login_commands(pool: Pool, state: StateDir) -> list[str]:

@@ -6,7 +6,9 @@ from roost.errors import RoostError
 from roost.model.finding import Severity
 from roost.places.listener import Listener
 from roost.places.place import Failures, Place, Proposal, Target, UpRequest
+from roost.places.report import NoConnection
 from roost.poolfile import Pool
+from roost.providers.gce.deploy import access
 from roost.providers.gce.deploy.site import Cloud
 from roost.state import StateDir
 
@@ -49,6 +51,9 @@ class CloudProjects(Place):
 
     def hosts(self) -> Sequence[Target]:
         return self._cloud().targets()
+
+    def explain(self, error: NoConnection) -> NoConnection:
+        return access.explain(error)
 
     def running_hosts(self) -> Sequence[Target]:
         return self._cloud().existing()
