@@ -248,6 +248,18 @@ def test_duds_that_cannot_be_removed_yet_do_not_let_a_probe_out_on_each_tick():
     assert bought(situation.plan(after_s=10)) == {"large": 9}
 
 
+def test_a_failed_boot_is_quoted_in_the_removal_and_for_the_jobs_that_wait():
+    situation = Situation(jobs(32))
+    failures = (None, Failure(FailureKind.BOOT, "no working GPU driver"))
+    for name, failure in zip((situation.machine(), situation.machine()), failures, strict=True):
+        situation.instances[name] = replace(
+            situation.instances[name], state=InstanceState.STOPPED, failure=failure
+        )
+    plan = situation.plan()
+    assert "its machine failed to boot: no working GPU driver" in [each.reason for each in plan.removals]
+    assert not plan.launches and "no working GPU driver" in plan.shortfalls[0].detail
+
+
 def test_one_dud_that_lingers_is_one_failure():
     situation = Situation(jobs(160), silent_queues={"ap2": Unavailable("timed out")})
     situation.machine()

@@ -61,12 +61,14 @@ class InstanceState(StrEnum):
 class FailureKind(StrEnum):
     STOCK_OUT = "stock-out"
     QUOTA = "quota"
+    BOOT = "boot"
+    """The machine was made, and stopped itself because it could not become a node."""
     OTHER = "other"
 
 
 @dataclass(frozen=True, slots=True)
 class Failure:
-    """Why a provider could not make a machine."""
+    """Why a provider could not make a machine, or why one that has stopped did not boot."""
 
     kind: FailureKind
     detail: str
@@ -92,6 +94,11 @@ class Instance:
     @property
     def offering(self) -> str:
         return offering_key(self.group, self.machine, self.zone)
+
+    @property
+    def boot_failure(self) -> str:
+        """Its last lines, if it said why it did not boot."""
+        return self.failure.detail if self.failure and self.failure.kind is FailureKind.BOOT else ""
 
 
 @dataclass(frozen=True, slots=True)

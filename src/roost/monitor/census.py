@@ -121,6 +121,8 @@ def _machines(snapshot: Snapshot) -> Iterator[NodeEntry]:
             total, price = total._replace(cpus=record.cpus), record.cost_per_hour or price  # As bought.
         if instance and instance.state is InstanceState.STOPPED:
             price, note = 0.0, "its machine has stopped"
+            if instance.boot_failure:
+                note = f"its machine failed to boot: {instance.boot_failure}"
         group, machine, zone = key.split("/", 2)
         entry = NodeEntry(name, state, group, machine, zone, total, elastic=True, note=note)
         yield replace(entry, cost_per_hour=price or 0.0, priced=price is not None)

@@ -49,6 +49,17 @@ def _struck(before: Rest | None, group: str, block: Block, now: float) -> Rest:
     return Rest(group, *block, now, now + min(LONGEST_REST_S, first_s * 2 ** min(strikes - 1, 16)), strikes)
 
 
+def _boot_failure(member: Member) -> str:
+    return member.instance.boot_failure if member.instance else ""
+
+
+def _how_unjoined(member: Member) -> str:
+    if said := _boot_failure(member):
+        return f"failed to boot; {member.id} said: {said}"
+    what = "did not join the pool in time" if member.overdue else "stopped before they joined the pool"
+    return f"{what}; run `roost doctor`"
+
+
 def after_refusal(memory: Memory, offering: Offering, error: ProviderError, now: float) -> Memory:
     """The memory once a provider has turned a launch down."""
     key, cause = _offering_key(offering), Cause.PROVIDER
@@ -152,15 +163,13 @@ class Guards:
             if key.startswith("group ") and newest.get(rest.group, -math.inf) >= rest.since:
                 del self.rests[key]
         judged = {key: rest.since for key, rest in self.rests.items()} if unjoined else {}
-        for member, failed in unjoined:
+        # A rest keeps its first cause, so the nodes that gave one come first.
+        for member, failed in sorted(unjoined, key=lambda each: not _boot_failure(each[0])):
             group, offering = member.record.group, member.offering
             # A node that fails among others that join says nothing about its kind.
             if offering is None or newest.get(offering.key, -math.inf) >= member.record.launched:
                 continue
-            what = (
-                "did not join the pool in time" if member.overdue else "stopped before they joined the pool"
-            )
-            block = Block(Cause.NOT_JOINING, f"new nodes of {offering.key} {what}; run `roost doctor`")
+            block = Block(Cause.NOT_JOINING, f"new nodes of {offering.key} {_how_unjoined(member)}")
             if judged.get(_offering_key(offering), -math.inf) < failed:
                 self.strike_offering(offering, block)
             alone = newest.get(group, -math.inf) < member.record.launched

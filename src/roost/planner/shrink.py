@@ -26,7 +26,9 @@ def dead(fleet: Fleet, budget: Budget) -> Iterator[Removal]:
         instance = member.instance
         if member.alive or instance is None or budget.paused(instance.group):
             continue
-        if instance.state is InstanceState.STOPPED:
+        if instance.state is InstanceState.STOPPED and instance.boot_failure:
+            yield _removal(member, Proof.NONE, f"its machine failed to boot: {instance.boot_failure}")
+        elif instance.state is InstanceState.STOPPED:
             yield _removal(member, Proof.NONE, "its machine has stopped")
         elif instance.state is InstanceState.FAILED:
             why = f": {instance.failure.detail}" if instance.failure else ""

@@ -81,6 +81,9 @@ def _absent(facts: NodeFacts) -> Finding:
         message = f"{name} has joined, but its startd has stopped or is not heard, so it offers no slot."
         fix = "Its StartLog says why; so may `roost doctor` there."
         return NOT_JOINED(message, fix, evidence=logged)
+    if instance and instance.boot_failure:
+        fix = "Mend what it reports; `roost plan` shows when the next node is tried."
+        return NOT_JOINED(f"{name} failed to boot.", fix, evidence=(f"It said: {instance.boot_failure}",))
     if instance and instance.failure:
         return NOT_JOINED(
             f"{name} was never made: {instance.failure.detail}.", "`roost plan` shows what is tried next."
