@@ -58,7 +58,7 @@ def advert(prospect: Prospect) -> tuple[Ad, Rounding]:
     ad = classad.ClassAd(
         {
             **dict.fromkeys((f"Has{feature}" for feature in _EVERY_NODE_HAS), True),
-            "HasFileTransferPluginMethods": "data,ftp,http,https,file,dav,davs",
+            "HasFileTransferPluginMethods": "data,ftp,http,https,file,dav,davs,s3,gs",
             "CondorVersion": htcondor.version(),
             **(configured.platform if prospect.on_this_machine else {"Arch": "X86_64", "OpSys": "LINUX"}),
             **offering.platform,
