@@ -76,6 +76,11 @@ class Host:
     def running(self) -> bool:
         return self._process is not None and self._process.poll() is None
 
+    @property
+    def rebooting(self) -> bool:
+        """Whether it has shut down in order to restart. The kernel reports that as a hang-up."""
+        return self._process is not None and self._process.poll() == -signal.SIGHUP
+
     def run(
         self, script: str, *, user: str = "root", input: str = "", check: bool = True, timeout_s: float = 240
     ) -> subprocess.CompletedProcess[str]:
