@@ -7,6 +7,7 @@ from pathlib import Path
 import psutil
 
 from roost.errors import RoostError, UsageError
+from roost.model.resources import Resources
 from roost.poolfile.fields import nearest
 
 _EXAMPLES = resources.files("roost.poolfile") / "examples"
@@ -33,8 +34,16 @@ def example_text(name: str) -> str:
     return text.replace(_PLACEHOLDER_SIZE, _this_machine()) if name == "local" else text
 
 
+def size_of_this_machine() -> Resources:
+    """What a local node may offer to jobs."""
+    return Resources(
+        cpus=len(os.sched_getaffinity(0)),
+        memory_mib=int(psutil.virtual_memory().total * _SHARE_OF_MEMORY) // 2**20,
+        gpus=len(list(Path("/dev").glob("nvidia[0-9]*"))),
+    )
+
+
 def _this_machine() -> str:
-    memory_mib = int(psutil.virtual_memory().total * _SHARE_OF_MEMORY) // 2**20
-    gpus = len(list(Path("/dev").glob("nvidia[0-9]*")))
-    size = f'cpus = {len(os.sched_getaffinity(0))}, memory = "{memory_mib}MiB"'
-    return f"{size}, gpus = {gpus}" if gpus else size
+    here = size_of_this_machine()
+    size = f'cpus = {here.cpus}, memory = "{here.memory_mib}MiB"'
+    return f"{size}, gpus = {here.gpus}" if here.gpus else size

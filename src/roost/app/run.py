@@ -1,29 +1,25 @@
 """`run`: a submit file to its end, on a local pool that is started for it if need be."""
 
 import contextlib
-import fcntl
 import re
-import signal
 import subprocess
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 
-from roost.app import down, this_machine, up
+from roost.app import this_machine
 from roost.app.context import GENERATED_FILE, Context
 from roost.app.init import example_text
+from roost.app.runs.lease import PoolLease, undisturbed
 from roost.app.watch import Headway, RunOutcome, Watch
 from roost.condor import progress
 from roost.controller import supervisor
 from roost.doctor.submit import dag
 from roost.errors import RoostError, UsageError
 from roost.places.listener import SILENT, Listener
-from roost.places.place import UpRequest
 from roost.render.knob import has_macro, string, text
 from roost.state import write_file
-from roost.this_machine import local_pool
 from roost.this_machine.local_tools import bin_dir
-from roost.units import counted
 
 _MOST_JOBS_NAMED = 10
 
@@ -44,7 +40,7 @@ def to_the_end(
     if submit_file.suffix.lower() == ".dag" and has_macro(path := submit_file.absolute()):
         raise UsageError(f"DAGMan would expand the $(...) in {path}", "Use a folder with no $ in its name.")
     with (
-        _pool_running(context, listener),
+        PoolLease(context, listener),
         tempfile.TemporaryDirectory(dir=context.state.root, prefix="run-") as scratch,
     ):
         log, keep = Path(scratch) / "events", False
@@ -61,7 +57,7 @@ def to_the_end(
             if not keep:
                 # By our log, since Ctrl-C may come before the cluster's id does. DAGMan takes its jobs along.
                 ours = f"regexp({string(Path(scratch).name)}, DAGManNodesLog)"
-                with _undisturbed(), contextlib.suppress(RoostError):
+                with undisturbed(), contextlib.suppress(RoostError):
                     context.client.run("condor_rm", "-constraint", ours)
     return outcome
 
@@ -70,54 +66,6 @@ def _generated_pool() -> Context:
     write_file(GENERATED_FILE, example_text("local"))
     write_file(GENERATED_FILE.with_name(".gitignore"), "*\n")
     return Context.open(GENERATED_FILE)
-
-
-@contextlib.contextmanager
-def _pool_running(context: Context, listener: Listener) -> Iterator[None]:
-    """Several runs can share a pool; the last to end stops what the first started."""
-    state = context.state
-    state.create()
-    with (state.root / "runs.lock").open("w") as runs:
-        fcntl.flock(runs, fcntl.LOCK_SH)
-        was_up, had_controller = local_pool.is_up(state), supervisor.running(state.root)
-        try:
-            if not was_up:
-                this_machine.mark_borrowed(state)
-            if not (was_up and had_controller) or this_machine.is_borrowed(context.state):
-                up.bring_up(context, UpRequest(allow_undersized=True, for_run=True), listener)
-            yield
-        finally:
-            with _undisturbed(), contextlib.suppress(BlockingIOError):
-                fcntl.flock(runs, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                if this_machine.is_borrowed(context.state):
-                    _give_back(context, listener)
-                elif not had_controller and was_up:
-                    supervisor.stop(state.root)
-
-
-def _give_back(context: Context, listener: Listener) -> None:
-    others = None
-    with contextlib.suppress(RoostError), context.batch() as batch:
-        others = batch.bindings.call(progress.settle)
-    if others:
-        listener.say(f"The pool stays up for {counted(others, 'other job')}; `roost down` stops it.")
-    elif this_machine.is_running(context.state):
-        # With no word from the schedd, a job that runs may be someone else's.
-        down.take_down(context, listener, force=others is not None)
-        listener.say("Stopped the pool.")
-    this_machine.keep_up(context.state)
-
-
-@contextlib.contextmanager
-def _undisturbed() -> Iterator[None]:
-    """An impatient second Ctrl-C must not leave daemons behind."""
-    numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-    before = [signal.signal(number, signal.SIG_IGN) for number in numbers]
-    try:
-        yield
-    finally:
-        for number, handler in zip(numbers, before, strict=True):
-            signal.signal(number, handler)
 
 
 def _submit(context: Context, path: Path, log: Path, listener: Listener) -> tuple[int, list[Path]]:

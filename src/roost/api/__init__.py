@@ -1,0 +1,1 @@
+"""The Python API, which `roost` itself exports, and the pytest plugin."""
