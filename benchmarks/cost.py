@@ -7,6 +7,7 @@ import argparse
 import itertools
 import json
 import math
+import statistics
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -16,6 +17,8 @@ from roost.simulator import setting, trace
 from roost.simulator.run import Conditions, World, simulate
 
 BASELINE_TICK_S = 60
+NEGOTIATOR_INTERVAL_S = 10
+"""That of every pool but a local one."""
 
 
 def count_idle_cores(pool, offerings, machine, jobs, conditions):
@@ -40,6 +43,7 @@ def figures(policy, outcome, seconds):
         "cost_over_ideal": round(outcome.cost / outcome.ideal_cost, 3),
         "wait_p95_s": round(outcome.wait_p95_s),
         "wait_mean_s": round(outcome.wait_mean_s),
+        "evictions": outcome.evictions,
         "finished": outcome.finished,
         "unrunnable": outcome.unrunnable,
         "nodes_launched": outcome.nodes_launched,
@@ -54,25 +58,17 @@ def timed(policy, function, *arguments):
 
 
 def measure(pool, log, baseline):
+    """roost, and then the baseline on whichever one machine type turns out cheapest."""
     offerings, jobs = setting.declared_offerings(pool), trace.read_swf(log).jobs
-    habits = setting.habits(pool)
-    rows = [
-        timed(
-            f"roost, negotiator every {s:g} s",
-            simulate,
-            pool,
-            offerings,
-            jobs,
-            Conditions(replace(habits, negotiator_interval_s=s)),
-        )
-        for s in sorted({habits.negotiator_interval_s, 10})
-    ]
+    conditions = Conditions(replace(setting.habits(pool), negotiator_interval_s=NEGOTIATOR_INTERVAL_S))
+    ours = timed("roost", simulate, pool, offerings, jobs, conditions)
     requests = {job.request for job in jobs if any(o.resources.holds(job.request) for o in offerings)}
     able = [each for each in offerings if all(each.resources.holds(request) for request in requests)]
-    for machine in able if baseline else ():
-        policy = f"count idle cores, {machine.machine}"
-        rows.append(timed(policy, count_idle_cores, pool, offerings, machine, jobs, Conditions(habits)))
-    return rows
+    others = [
+        timed(f"count idle cores, {each.machine}", count_idle_cores, pool, offerings, each, jobs, conditions)
+        for each in (able if baseline else ())
+    ]
+    return [ours, *sorted(others, key=lambda row: row["cost_over_ideal"])[:1]]
 
 
 def main():
@@ -84,15 +80,17 @@ def main():
     options = parser.parse_args()
     pool = kinds.load(options.pool)
     results = {log.name: measure(pool, log, not options.no_baseline) for log in options.logs}
+    mean = round(statistics.geometric_mean(rows[0]["cost_over_ideal"] for rows in results.values()), 3)
     if options.json:
-        print(json.dumps(results, indent=2))
+        print(json.dumps({"logs": results, "geometric_mean": mean}, indent=2))
         return
     for name, rows in results.items():
-        print(f"{name}\n{'':<36}" + "  ".join(list(rows[0])[1:]))
+        print(f"{name:<36}" + "  ".join(list(rows[0])[1:]))
         for row in rows:
             print(
                 f"{row.pop('policy'):<36}" + "  ".join(f"{value:>{len(key)}}" for key, value in row.items())
             )
+    print(f"geometric mean of roost's cost over the ideal: {mean}")
 
 
 if __name__ == "__main__":

@@ -198,6 +198,19 @@ def test_a_submit_file(here):
     assert (result["finished"], result["ideal_cost"], result["peak_cpus"]) == (1500, 3000, 12_000)
 
 
+def test_the_trade_of_waiting_for_money(here):
+    trade = simulated(here, row(run=10, cpus=1) * 500, "--patience", "20m, 5m", "--patience", "0")["patience"]
+    assert [each["patience_s"] for each in trade] == [0, 300, 1200]
+    assert trade[2]["cost"] * 5 < trade[0]["cost"]
+    assert trade[0]["wait_longest_s"] < trade[2]["wait_longest_s"] <= 1200
+    assert "Over the ideal" in roost("simulate", "log", "--patience", "20m", cwd=here).stdout
+
+
+def test_a_submit_files_own_patience(here):
+    text = 'executable = x\n+RoostPatience = "20m"\nqueue 500\n'
+    assert "patience" in simulated(here, text, "--runtime", "10s")["held_back_job_hours"]
+
+
 def test_text_and_page_and_no_state(here):
     (here / "log").write_text(row() + row(cpus=99))
     shown = roost("simulate", "log", "--boot", "10s", "--html", "out.html", cwd=here).stdout
@@ -210,6 +223,7 @@ def test_text_and_page_and_no_state(here):
     ("text", "options", "status", "words"),
     [
         (row(), ["--spot-loss", "5"], 2, "0.05 or 5%"),
+        (row(), ["--patience", "5m,soon"], 2, "--patience: 'soon'"),
         (row(), ["--html", "log"], 2, "overwrite"),
         (" ID     OWNER   SUBMITTED   RUN_TIME\n", [], 1, "-long"),
         ("QDate = 1\nRemoteWallClockTime = 5\n\nQDate = 2\nRequestCpus = 1 +\n", [], 1, "line 4"),

@@ -1,6 +1,6 @@
 """`simulate`: gathering the machines and the jobs that a simulation runs on."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,8 +13,10 @@ from roost.condor.knobs import NO_CONFIG
 from roost.errors import ProviderError, RoostError, UsageError
 from roost.model.supply import Offering
 from roost.places.listener import SILENT, Listener
+from roost.poolfile import Pool
 from roost.simulator import job_ads, setting, submit_file, trace
-from roost.simulator.run import spot_groups
+from roost.simulator.job import LoggedJob
+from roost.simulator.run import Conditions, SimulationResult, simulate, spot_groups
 from roost.units import counted
 
 
@@ -62,6 +64,27 @@ def read_jobs(
             raise UsageError("--runtime must be more than nothing, and at most ten years")
         runner = DryRun(Client(NO_CONFIG, engine.find(context.pool.htcondor.series)), Path.cwd())
         return submit_file.read(log, runner, bindings, prospects, run_s, match)
+
+
+def by_patience(
+    pool: Pool,
+    offerings: Sequence[Offering],
+    jobs: Sequence[LoggedJob],
+    conditions: Conditions,
+    patiences_s: Collection[float],
+    progress: Callable[[int, int], object],
+) -> dict[float, SimulationResult]:
+    """A run with the pool's own patience and one with each of these, rising. `progress` gets done and all."""
+    spans = sorted({conditions.habits.patience_s, *patiences_s})
+    results: dict[float, SimulationResult] = {}
+
+    def report(finished: int) -> None:
+        progress(len(results) * len(jobs) + finished, len(spans) * len(jobs))
+
+    for seconds in spans:
+        habits = replace(conditions.habits, patience_s=seconds)
+        results[seconds] = simulate(pool, offerings, jobs, replace(conditions, habits=habits), report)
+    return results
 
 
 def caveats(context: Context, read: trace.Trace, loss: float) -> Iterator[str]:

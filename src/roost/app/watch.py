@@ -18,6 +18,7 @@ from roost.this_machine.node import all_nodes
 from roost.units import counted, format_span
 
 _POLL_S = 0.25
+_PASSING = (Cause.HOLD, Cause.PATIENCE, Cause.JUST_SUBMITTED)
 _JUDGE_EVERY_S = 2
 _MOST_FALSE_STARTS = 5
 # How long nothing at all may run before we give up, by how sure we are that nothing will.
@@ -142,7 +143,7 @@ class Watch:
 def _refusal(plan: Plan, view: PoolView, shapes: list[Shape]) -> str:
     """The limit that keeps every one of these jobs from a node, if one does."""
     ours = [each for each in plan.shortfalls if any(each.shape.fits == shape.fits for shape in shapes)]
-    lasting = [each for each in ours if each.cause is not Cause.HOLD]
+    lasting = [each for each in ours if each.cause not in _PASSING]
     # An idle node that is in the way will go, and that may lift the limit.
     in_flux = plan.acts or any(node.id in plan.memory.records for node in view.nodes)
     served = sum(each.jobs for each in lasting) < sum(shape.count for shape in shapes)

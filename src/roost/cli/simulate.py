@@ -1,5 +1,6 @@
 """`roost simulate`."""
 
+from collections.abc import Mapping
 from dataclasses import fields
 from datetime import timedelta
 from pathlib import Path
@@ -9,13 +10,13 @@ import typer
 from rich.progress import Progress
 
 from roost.app.context import Context
-from roost.app.simulate import caveats, offerings_of, read_jobs
+from roost.app.simulate import by_patience, caveats, offerings_of, read_jobs
 from roost.cli.listener import PRINTER
 from roost.cli.options import File, Json
 from roost.cli.output import emit_json, err, out, plain, print_table, table
 from roost.errors import RoostError, UsageError
 from roost.simulator import setting, trace
-from roost.simulator.run import Conditions, SimulationResult, periods, simulate
+from roost.simulator.run import Conditions, SimulationResult, periods
 from roost.units import format_span, parse_span
 
 _BAR = 30
@@ -39,6 +40,10 @@ def command(
     ignore_requirements: Annotated[
         bool, typer.Option("--ignore-requirements", help="Go by the jobs' sizes alone.")
     ] = False,
+    patience: Annotated[
+        list[str] | None,
+        typer.Option(metavar="SPAN,...", help="Also show the cost and the wait at each such patience."),
+    ] = None,
     html: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a page with charts.")] = None,
     as_json: Json = False,
 ) -> None:
@@ -47,6 +52,8 @@ def command(
     The real controller runs against a simulated pool. Nothing is started, and nothing is spent.
     """
     boot_s, loss = _seconds("--boot", boot), _share(spot_loss)
+    spans = [each for given in patience or () for each in given.split(",") if each.strip()]
+    patiences_s = [_seconds("--patience", each) for each in spans]
     context = Context.open(file)
     pool = context.pool
     if html and html.resolve() in (log.resolve(), context.file.resolve()):
@@ -62,14 +69,22 @@ def command(
         PRINTER.say(caveat)
     conditions = Conditions(setting.habits(pool), boot_s, loss, seed)
     with Progress(console=err, transient=True, disable=not err.is_terminal) as progress:
-        task = progress.add_task("Simulating", total=len(read.jobs))
-        outcome = simulate(
-            pool, offerings, read.jobs, conditions, lambda done: progress.update(task, completed=done)
+        task = progress.add_task("Simulating")
+        outcomes = by_patience(
+            pool,
+            offerings,
+            read.jobs,
+            conditions,
+            patiences_s,
+            lambda done, total: progress.update(task, completed=done, total=total),
         )
+    outcome = outcomes[conditions.habits.patience_s]
     if as_json:
-        emit_json(_json(outcome, read))
+        emit_json(_json(outcome, read) | {"patience": _trade(outcomes)})
     else:
         _show(outcome)
+        if patiences_s:
+            _show_trade(outcomes)
     if html:
         _write_page(html, log.name, outcome, pool.limits.max_cost_per_hour)
 
@@ -137,6 +152,29 @@ def _show(outcome: SimulationResult) -> None:
     out.print()
     columns = ("From", "Cores", "Waiting", "Cost", "Cores: # busy, . idle or booting")
     print_table(table(columns, cells, right=columns[:4]))
+
+
+def _trade(outcomes: Mapping[float, SimulationResult]) -> list[dict[str, float]]:
+    names = ("cost", "finished", "wait_mean_s", "wait_p95_s", "wait_longest_s", "nodes_launched")
+    return [
+        {"patience_s": seconds, **{name: getattr(outcome, name) for name in names}}
+        for seconds, outcome in outcomes.items()
+    ]
+
+
+def _show_trade(outcomes: Mapping[float, SimulationResult]) -> None:
+    cells = [
+        (
+            _span(seconds),
+            f"{each.cost:,.2f}",
+            f"{each.cost / each.ideal_cost:.2f}" if each.ideal_cost else "",
+            *map(_span, (each.wait_mean_s, each.wait_p95_s, each.wait_longest_s)),
+        )
+        for seconds, each in outcomes.items()
+    ]
+    out.print()
+    columns = ("Patience", "Cost", "Over the ideal", "Mean wait", "95th percentile", "Longest")
+    print_table(table(columns, cells, right=columns))
 
 
 def _write_page(path: Path, title: str, outcome: SimulationResult, max_cost_per_hour: float | None) -> None:

@@ -76,7 +76,7 @@ def split(
 
 def _detail(patience_s: float) -> str:
     span = format_span(timedelta(seconds=patience_s))
-    return f"they wait on purpose, for up to {span} from their submission, to run on fewer nodes"
+    return f"these jobs wait on purpose, for up to {span} from their submission, to run on fewer nodes"
 
 
 def _lead_s(pool: Pool, fleet: Fleet) -> float:

@@ -45,10 +45,14 @@ def knobs(pool: Pool, group: Group) -> Iterator[Knob]:
 
 def _least_patient_first(pool: Pool) -> Iterator[Knob]:
     usual_s = int(pool.scaling.patience.total_seconds())
+    # It stays an expression, and goes on every job that may be patient, so that `condor_qedit` has an effect.
+    which = "true" if usual_s else "RoostPatience isnt undefined"
+    is_number = "isInteger(RoostPatience) || isReal(RoostPatience)"
+    own_s = f"int(max({{0, min({{RoostPatience, {LONGEST_PATIENCE_S}}})}}))"
     yield Knob(
         "JOB_TRANSFORM_RoostPatience",
-        "REQUIREMENTS (isInteger(RoostPatience) || isReal(RoostPatience)) && PreJobPrio1 is undefined\n"
-        f"EVALSET PreJobPrio1 {usual_s} - int(max({{0, min({{RoostPatience, {LONGEST_PATIENCE_S}}})}}))",
+        f"REQUIREMENTS {which} && PreJobPrio1 is undefined\n"
+        f"SET PreJobPrio1 ifThenElse({is_number}, {usual_s} - {own_s}, 0)",
         "A user's less patient jobs go first, or the nodes that are bought for them would go to the others.",
     )
     yield append("JOB_TRANSFORM_NAMES", ["RoostPatience"])

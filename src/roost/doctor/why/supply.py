@@ -24,8 +24,11 @@ STOCK_OUT = Rule("stock-out", Severity.WARNING, "The provider has no such machin
 CANNOT_GROW = Rule(
     "cannot-grow", Severity.WARNING, "The provider fails, new nodes do not join, or the scaler holds."
 )
+ON_PURPOSE = Rule("waits-to-save", Severity.NOTE, "The job waits on purpose, to save money.")
 
 _REMEDIES = {
+    Cause.PATIENCE: (ON_PURPOSE, "To start it now: `condor_qedit JOB RoostPatience 0`."),
+    Cause.JUST_SUBMITTED: (ON_PURPOSE, "If none has, a node is started within half a minute."),
     Cause.GROUP_SIZE: (FULL_SIZE, "Raise that in the pool file for more nodes."),
     Cause.OVERRIDE: (AT_LIMIT, "`roost scale GROUP auto` hands the group back to the scaler."),
     Cause.MAX_CPUS: (AT_LIMIT, "Raise limits.max_cpus in the pool file, or wait for jobs to end."),
@@ -81,6 +84,7 @@ def _shortfalls(case: Case, fit: Fit, scaler: Scaler) -> Iterator[Finding]:
 
     queues = getattr(scaler.snapshot.view, "queues", ())
     mine = [shape for queue in queues for shape in queue.shapes if shape.user == case.job.text("User")]
+    mine = [shape for shape in mine if case.job.number("QDate") in dict(shape.queued)] or mine
     nearest = min(map(distance, mine), default=0)
     shapes = [shape for shape in mine if distance(shape) == nearest]
     reasons = {(each.cause, each.detail) for each in scaler.plan.shortfalls if each.shape in shapes}
