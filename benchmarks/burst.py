@@ -3,7 +3,8 @@
 The controller, the provider and Google's client are the real ones, in a process of their own. The cloud is
 the stand-in at Google's pace; the nodes and the queue are a model. Of four zones the cheapest is stocked
 out, and its region has quota for only 40% of the cores. A tenth of the nodes are preempted on the way up,
-and the controller gets SIGKILL in the middle of a launch. Then the same again at ten times the size.
+and the controller gets SIGKILL in the middle of a launch. On the way down, new jobs start on nodes just
+after the controller has looked. Then the same again at ten times the size.
 """
 
 import argparse
@@ -33,6 +34,7 @@ from roost.providers.gce.provider import ComputeEngine
 from roost.state import StateDir
 from tests.providers.gce.site import Site
 from tests.standin import SimulatedClock, StandIn
+from tests.standin.families.catalog import Catalog
 from tests.standin.families.groups import Groups
 from tests.standin.families.instances import Instances
 from tests.standin.families.networks import Subnets
@@ -41,9 +43,12 @@ from tests.standin.families.quotas import Quotas
 TICK_S = 10
 NODE_CPUS = 16
 JOB = Resources(1, 2048, 1024)
-JOIN_S = 20
+JOIN_S = 90
 """From a VM's start to its first ad."""
 WIND_DOWN_TICKS = 12
+IDLE_TIMEOUT_S = 120
+LATE_TICKS = WIND_DOWN_TICKS + IDLE_TIMEOUT_S // TICK_S + 6
+"""For this long after the peak, well into the removals, one node in twenty gets a new job each tick."""
 TICKS_MAX = 600
 ZONES = ["us-east1-b", "us-east1-c", "us-central1-a", "us-central1-b"]
 PROCESSES = multiprocessing.get_context("spawn")
@@ -76,14 +81,25 @@ class RemoteBatch:
         return call
 
 
-def control(file, clock, pipe):
+class UnguardedBatch(RemoteBatch):
+    """Trusts the last look: it drains with no check, and asks no schedd."""
+
+    def drain_if_empty(self, nodes):
+        return {node.name: Drain.ACCEPTED for node in nodes}
+
+    def occupied(self, node_ids):
+        return []
+
+
+def control(file, clock, pipe, guarded):
     """The controller's process: one tick each time that it is asked."""
     pool = kinds.load(file)
     state, table = StateDir(pool.state_dir), pool.providers["google"]
     api = Api(table.project, table.endpoint, clock=clock)
     api.get("projects.get")  # Imports the client, which is no part of a tick.
     providers = {"google": ComputeEngine(api, pool, "google", state)}
-    controller = Controller(pool, RemoteBatch(pipe), providers, Store(state.database), clock.time)
+    batch = RemoteBatch(pipe) if guarded else UnguardedBatch(pipe)
+    controller = Controller(pool, batch, providers, Store(state.database), clock.time)
     while pipe.recv():
         started = time.process_time()
         failures = [str(action) for action in controller.tick().actions if action.failure]
@@ -93,15 +109,17 @@ def control(file, clock, pipe):
 class Supervisor:
     """Runs the controller, kills it once, and starts it again."""
 
-    def __init__(self, file, cloud, batch):
-        self._file, self._cloud, self._batch = file, cloud, batch
+    def __init__(self, file, cloud, batch, guarded):
+        self._file, self._cloud, self._batch, self._guarded = file, cloud, batch, guarded
         self.kills, self.peak_rss, self.cpu_s, self.failures = 0, 0, [], []
         cloud.guards.append(self._kill_once)
         self._start()
 
     def _start(self):
         self._pipe, far_end = PROCESSES.Pipe()
-        self._process = PROCESSES.Process(target=control, args=(self._file, self._cloud.clock, far_end))
+        self._process = PROCESSES.Process(
+            target=control, args=(self._file, self._cloud.clock, far_end, self._guarded)
+        )
         self._process.start()
         far_end.close()
 
@@ -137,6 +155,7 @@ class ModelPool:
     def __init__(self, cloud, jobs, rng):
         self._cloud, self._rng = cloud, rng
         self.idle, self.evictions, self.preempted = jobs, 0, 0
+        self.arriving, self.late_jobs, self.refused_drains = False, 0, 0
         self.running = {}
         """Jobs by node, for every node that has joined."""
         self._closed = set()
@@ -180,10 +199,21 @@ class ModelPool:
         fits = dict.fromkeys(["node", *(offering.key for offering in offerings)], JOB)
         shapes = (Shape("user", self.idle, JOB, fits),) if self.idle else ()
         queue = Queue("submit", shapes, self.idle, sum(self.running.values()), max_running=10**6)
+        if self.arriving:
+            self._start_late_jobs()
         return PoolView(tuple(nodes), (queue,))
+
+    def _start_late_jobs(self):
+        with_room = [
+            name for name, jobs in self.running.items() if jobs < NODE_CPUS and name not in self._closed
+        ]
+        for name in self._rng.sample(with_room, math.ceil(len(with_room) / 20)):
+            self.running[name] += 1
+            self.late_jobs += 1
 
     def drain_if_empty(self, nodes):
         self._closed.update(node.name for node in nodes if not self.running.get(node.name))
+        self.refused_drains += sum(node.name not in self._closed for node in nodes)
         return {node.name: Drain.ACCEPTED if node.name in self._closed else Drain.BUSY for node in nodes}
 
     def cancel_drain(self, nodes):
@@ -231,6 +261,7 @@ def prepare(cloud, directory, cores, options):
     nodes = math.ceil(cores / NODE_CPUS)
     cloud[Instances].stocked_out.add(ZONES[0])
     metric = "CPUS_PER_VM_FAMILY" if options.hidden_quota else "PREEMPTIBLE_CPUS"
+    cloud[Catalog].disabled_apis.add("cloudquotas")
     cloud[Quotas].limits["us-east1"][metric] = 0.4 * cores
     for index, subnet in enumerate(cloud[Subnets].items.values()):
         subnet["ipCidrRange"] = f"10.{index}.0.0/16"
@@ -240,7 +271,7 @@ def prepare(cloud, directory, cores, options):
     site = Site(cloud, directory)
     site.publish_tokens(
         top=f'tick = "{TICK_S}s"\nscaling = {{ max_removals = {removals} }}',
-        size=f"{{ max = {math.ceil(nodes * (1 + options.headroom))} }}",
+        size=f"{{ max = {math.ceil(nodes * (1 + options.headroom))} }}\nidle_timeout = '{IDLE_TIMEOUT_S}s'",
         machines=f'{{ type = "{series}-standard-{NODE_CPUS}", price = {price} }}',
         zones=ZONES,
         gce='purchase = "spot"',
@@ -263,7 +294,9 @@ def drive(cloud, model, supervisor, cores, waves):
         model.negotiate()
         debts.settle(tick, began)
         if peak:
-            model.finish(1 / max(1, WIND_DOWN_TICKS - (tick - peak["tick"])))
+            left = WIND_DOWN_TICKS - (tick - peak["tick"])
+            model.finish(1 / left if left > 0 else 0.5)
+            model.arriving = tick - peak["tick"] < LATE_TICKS
             if not cloud[Instances].vms:
                 break
         elif not model.idle and not due:
@@ -290,7 +323,7 @@ def burst(cores, options):
     ):
         file = prepare(cloud, Path(directory), cores, options)
         model = ModelPool(cloud, cores, random.Random(options.seed))
-        supervisor = Supervisor(file, cloud, model)
+        supervisor = Supervisor(file, cloud, model, not options.unguarded)
         try:
             result = drive(cloud, model, supervisor, cores, options.waves)
         finally:
@@ -303,6 +336,8 @@ def burst(cores, options):
             "cores": cores,
             **result,
             "evictions": model.evictions,
+            "late_jobs": model.late_jobs,
+            "refused_drains": model.refused_drains,
             "leaked": len(members | {vm.name for vm in cloud[Instances].vms.values()}),
             "preempted": model.preempted,
             "kills": supervisor.kills,
@@ -324,9 +359,12 @@ def main():
     parser.add_argument("--json", action="store_true")
     parser.add_argument("--cores", type=int, default=25_000)
     parser.add_argument("--times", type=int, default=10, help="the size of the second run; 1 leaves it out")
-    parser.add_argument("--headroom", type=float, default=0.25, help="how far size.max is above the need")
+    parser.add_argument("--headroom", type=float, default=0.0, help="how far size.max is above the need")
     parser.add_argument("--waves", type=int, default=3, help="of preemption")
     parser.add_argument("--hidden-quota", action="store_true", help="use a quota that Google does not report")
+    parser.add_argument(
+        "--unguarded", action="store_true", help="remove nodes without the checks, to see evictions"
+    )
     parser.add_argument("--max-removals", type=int, help="a tick; by default 200 for each 25,000 cores")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()

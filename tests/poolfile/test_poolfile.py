@@ -160,8 +160,6 @@ def test_any_value_anywhere_gives_a_pool_that_renders_or_a_pool_file_error(examp
             assert "DAEMON_LIST" in config_text(knobs_of(pool, group, Wiring("0" * 8, ("cm",))))
 
 
-def test_a_cost_limit_needs_every_cloud_machines_price(tmp_path):
+def test_a_cost_limit_needs_no_price_that_is_looked_up(tmp_path):
     text = (ROOT / "README.md").read_text().partition("```toml")[2].partition("```")[0]
-    assert load(tmp_path, text).limits.max_cost_per_hour == 400
-    with pytest.raises(PoolFileError, match=r"machines\[0\]\.price: is missing"):
-        load(tmp_path, text.replace(", price = 0.19", ""))
+    assert load(tmp_path, text.replace(", price = 0.19", "")).limits.max_cost_per_hour == 400

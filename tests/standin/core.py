@@ -22,7 +22,7 @@ from tests.standin.clock import SimulatedClock, WallClock
 from tests.standin.errors import Hangup, HttpError
 
 # POSTs that change nothing.
-_READS = re.compile(r".*\.(listManagedInstances|wait|testIamPermissions|getIamPolicy)")
+_READS = re.compile(r".*\.(listManagedInstances|wait|testIamPermissions|getIamPolicy|capacityHistory)")
 
 
 @dataclass(frozen=True)

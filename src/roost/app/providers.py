@@ -1,10 +1,10 @@
-"""`image build` and `quota`: what only some kinds of provider can do."""
+"""`image build`, `quota` and `prices`: what only some kinds of provider can do."""
 
 from roost.app.context import Context
 from roost.errors import UsageError
 from roost.places.listener import SILENT, Listener
 from roost.poolfile.fields import nearest
-from roost.providers.driver import ImageBuilder, QuotaReport
+from roost.providers.driver import ImageBuilder, PriceReport, QuotaReport
 from roost.state import projects
 
 
@@ -38,3 +38,16 @@ def quotas(context: Context) -> list[QuotaReport]:
             "`roost plan` shows what limits it.",
         )
     return reports
+
+
+def prices(context: Context, refresh: bool = False) -> PriceReport:
+    """Of every provider together."""
+    whole = PriceReport([])
+    for name, table in context.pool.providers.items():
+        part = context.drivers[table.type].price_report(name, refresh)
+        whole.offerings.extend(part.offerings)
+        whole.fixed.extend(part.fixed)
+        whole.troubles.extend(part.troubles)
+    if not whole.offerings and not whole.fixed:
+        raise UsageError(f"pool {context.pool.name} buys no machines, so it has no prices")
+    return whole

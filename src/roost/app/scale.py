@@ -78,7 +78,7 @@ def _meaning(override: Override, group: Group) -> str:
     prices = [
         price
         for machine in group.machines
-        for price in (machine.price.values() if isinstance(machine.price, dict) else [machine.price])
+        for price in (machine.price.values() if isinstance(machine.price, dict) else [machine.price or 0])
     ]
     least = override.nodes * min(prices, default=0)
     return f"{meaning} That costs at least {least:,.2f} an hour." if least else meaning

@@ -33,6 +33,7 @@ VERBS = {
     "token": ("token", "Issue or revoke a token."),
     "image build": ("image", "Bake a cloud image for a group."),
     "quota": ("quota", "Show cloud quota: use, limit and what binds."),
+    "prices": ("prices", "Show what each offering costs, and the figure's source."),
     "size": ("size", "Size the managers and submit hosts for a number of cores."),
     "loadtest": ("loadtest", "Time a run of sleep jobs."),
     "simulate": ("simulate", "Work out cost and wait for a job log."),

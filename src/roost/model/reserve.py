@@ -66,7 +66,8 @@ def reserve(pool: Pool, group: Group) -> Reserve | None:
         return None
     idle_s, tick_s = group.idle_timeout.total_seconds(), pool.tick.total_seconds()
     plain = [machine for machine in group.machines if not machine.gpus]
-    priced = len({str(machine.price) for machine in plain}) > 1
+    looked_up = pool.providers[group.provider or ""].looks_up_prices
+    priced = len({m.type if looked_up and m.price is None else str(m.price or 0.0) for m in plain}) > 1
     sizes = _sizes(plain)[:-1] if priced and idle_s <= _WARM_S else ()
     gpus = len(plain) < len(group.machines) and any(
         not machine.gpus for other in pool.elastic_groups.values() for machine in other.machines

@@ -56,8 +56,12 @@ class Gpu(Table):
 class Machine(Table):
     """A kind of machine, and what it offers to jobs."""
 
-    type: Annotated[str, Folded, matching(r"[a-z0-9][a-z0-9._-]{0,62}", "use letters, digits and hyphens")]
-    """The provider's name for it; for a local provider, any name."""
+    type: Annotated[
+        str,
+        Folded,
+        matching(r"[a-z0-9][a-z0-9._-]{0,62}(-\*)?", "use letters, digits and hyphens; a family ends in -*"),
+    ]
+    """The provider's name for it; for a local provider, any name. `n2-*` stands for a cloud's family."""
     cpus: Annotated[Count, Field(ge=1, le=100_000)] | None = None
     """Cores. Needed for a local provider; otherwise looked up."""
     memory: Annotated[Mib, Field(ge=1)] | None = None
@@ -68,8 +72,28 @@ class Machine(Table):
     """The number of GPUs."""
     gpu: Gpu | None = None
     """What those GPUs are."""
-    price: Amount | dict[Text, Amount] = 0.0
-    """Per hour: a number, or a table by region."""
+    price: Amount | dict[Text, Amount] | None = None
+    """Per hour: a number, or a table by region. A cloud's is otherwise looked up, in US dollars."""
+
+    @property
+    def is_family(self) -> bool:
+        return self.type.endswith("*")
+
+    def stands_for(self, machine_type: str) -> bool:
+        return machine_type.startswith(self.type[:-1]) if self.is_family else machine_type == self.type
+
+    def price_in(self, region: str) -> float | None:
+        """A region that the table leaves out counts as its dearest, so that a cap on cost errs low."""
+        if isinstance(self.price, dict):
+            return self.price.get(region, max(self.price.values(), default=None))
+        return self.price
+
+    @model_validator(mode="after")
+    def _family_has_no_one_size(self) -> Self:
+        for key in ("cpus", "memory", "price") if self.is_family else ():
+            if getattr(self, key) is not None:
+                raise Invalid((key,), f"differs among the types of {self.type}; remove it, or name one type")
+        return self
 
 
 class Group(Table):
@@ -117,6 +141,11 @@ class Group(Table):
         fixed = len(self.hosts) or 1
         return self.size or Size(min=fixed, max=fixed)
 
+    def machine(self, machine_type: str) -> Machine | None:
+        """The entry that names this type, or else the narrowest family that holds it."""
+        entries = (machine for machine in self.machines if machine.stands_for(machine_type))
+        return max(entries, key=lambda machine: (not machine.is_family, len(machine.type)), default=None)
+
     @property
     def provider_tables(self) -> dict[str, Table]:
         """The settings that it has for a kind of provider, by the kind's name. `pool_model` adds the keys."""
@@ -151,6 +180,8 @@ class Group(Table):
         types = [machine.type for machine in self.machines]
         if len(set(types)) < len(types):
             raise Invalid(("machines",), "lists a type twice; keep one, or use a second group")
+        if not self.elastic and any(machine.is_family for machine in self.machines):
+            raise Invalid(("machines",), "only an elastic group chooses among a family; name one type")
         if self.desktop and self.policy != "desktop":
             raise Invalid(("desktop",), 'has no effect without policy = "desktop"; add that, or remove it')
         if stranger := next(iter(self.overrides.keys() - set(self.hosts)), None):

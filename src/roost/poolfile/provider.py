@@ -22,6 +22,8 @@ class ProviderTable(Table):
     """Whether its nodes are processes on the machine that runs roost."""
     behind_nat: ClassVar[bool] = False
     """Whether hosts outside the provider's own network cannot connect to its machines."""
+    looks_up_prices: ClassVar[bool] = False
+    """Whether it finds out what a machine with no `price` costs."""
 
     def check_group(self, group: Group) -> None:
         """Raise `Invalid`, with a key below the group's, if this provider cannot make the group."""

@@ -22,8 +22,8 @@ class Spec(ProviderTable):
         """Where the group's machines can be made."""
         return (self.type,)
 
-    def price(self, machine: Machine, zone: str) -> float:
-        """Per hour, as the pool file gives it."""
+    def price(self, machine: Machine, zone: str) -> float | None:
+        """Per hour, as the pool file gives it. None where it is left to be looked up."""
         return machine.price if isinstance(machine.price, float) else 0.0
 
     def loses_machines(self, group: Group) -> bool:
@@ -35,7 +35,9 @@ class Spec(ProviderTable):
         disk_mib = machine.disk or UNLIMITED_DISK_MIB
         resources = Resources(machine.cpus or 0, machine.memory or 0, disk_mib, machine.gpus or 0)
         provider = pool.groups[group_name].provider or ""
-        return Offering(provider, group_name, machine.type, zone, resources, self.price(machine, zone))
+        price = self.price(machine, zone)
+        why = "the pool file gives none" if price is None else ""
+        return Offering(provider, group_name, machine.type, zone, resources, price, why_unpriced=why)
 
     def knobs(self, pool: Pool, group_name: str, wiring: Wiring) -> Iterable[Knob]:
         """What each of its hosts adds to the group's settings."""

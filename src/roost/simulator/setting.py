@@ -54,13 +54,10 @@ def habits(pool: Pool) -> Habits:
 def prospects(pool: Pool, offerings: Sequence[Offering]) -> list[Prospect]:
     configs = {name: config_text(settings(pool, name, _WIRING)) for name in pool.elastic_groups}
     gpus = {
-        (name, m.type): gpu_properties(m.gpu)
-        for name, group in pool.elastic_groups.items()
-        for m in group.machines
+        o.key: gpu_properties(machine.gpu if (machine := pool.groups[o.group].machine(o.machine)) else None)
+        for o in offerings
     }
-    return [
-        Prospect(o, configs[o.group], pool.is_local(o.group), gpus[o.group, o.machine], {}) for o in offerings
-    ]
+    return [Prospect(o, configs[o.group], pool.is_local(o.group), gpus[o.key], {}) for o in offerings]
 
 
 def _number(pool: Pool, group: str, name: str, otherwise: float) -> float:

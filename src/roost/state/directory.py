@@ -78,6 +78,11 @@ class StateDir:
         return self.root / "client.conf"
 
     @property
+    def prices(self) -> Path:
+        """Looked-up prices, in a directory for each provider. It may be there before `create`."""
+        return self.root / "prices"
+
+    @property
     def controller_log(self) -> Path:
         return self.root / "controller.log"
 
@@ -137,7 +142,11 @@ class StateDir:
 
     def _claim(self) -> None:
         """roost overwrites and deletes files here, so it must not be a directory that is in use."""
-        others = [p for p in self.root.iterdir() if p.suffix != ".lock" and p.name != "lost+found"]
+        others = [
+            p
+            for p in self.root.iterdir()
+            if p.suffix != ".lock" and p.name not in ("lost+found", self.prices.name)
+        ]
         if others and self.root.name != DEFAULT_NAME and not self.exists:
             raise PoolFileError(
                 f"state_dir: {self.root} holds other files, such as {others[0].name}",

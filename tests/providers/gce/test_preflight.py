@@ -72,7 +72,7 @@ def test_a_sound_project_has_no_findings_before_up(site, changes):
         ({"machines": '{ type = "n2-standard-4", gpus = 1, price = 1.0 }'}, "gce-gpu", "comes with none"),
         ({**N1_T4, "machines": '{ type = "n2-standard-4", gpus = 1, price = 1.0 }'}, "gce-gpu", "N1"),
         ({**N1_T4, "machines": '{ type = "n1-standard-4", gpus = 8, price = 1.0 }'}, "gce-gpu", "takes 4"),
-        ({"machines": '{ type = "n2-standard-4" }'}, "gce-price", "max_cost_per_hour"),
+        ({"machines": '{ type = "t2d-standard-4" }', "zones": EAST}, "gce-price", "max_cost_per_hour"),
         ({"machines": '{ type = "n2-standard-4", price = { us-east1 = 1.0 } }'}, "gce-price", "us-central1"),
         ({"gce": 'image = "centos-cloud/centos-7"'}, "gce-image", "gcloud compute images list"),
         ({"gce": 'image = "debian-cloud/debian-13-arm64"'}, "gce-image", "is for ARM64"),

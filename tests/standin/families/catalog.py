@@ -1,10 +1,11 @@
 """The project, its enabled APIs, and what Google sells where: zones, machine types, accelerators."""
 
+import itertools
 import re
 from typing import Any
 
 from tests.standin import errors
-from tests.standin.compute import LINK, last, region_of, relative
+from tests.standin.compute import LINK, filtered, last, page, region_of, relative
 from tests.standin.core import Call, Family, StandIn
 
 _MEMORY_MIB_PER_CPU = {"highcpu": 1024, "standard": 4096, "highmem": 8192}
@@ -31,6 +32,7 @@ class Catalog(Family):
         cloud.guards.append(self._guard)
         cloud.route("compute.zones.list", lambda _: {"items": [self._zone(z) for z in sorted(self.zones)]})
         cloud.route("compute.machineTypes.get", lambda c: self.machine_type(c.params["zone"], last(c.path)))
+        cloud.route("compute.machineTypes.list", self._machine_types)
         cloud.route("compute.acceleratorTypes.get", self._accelerator_type)
 
     @property
@@ -52,6 +54,16 @@ class Catalog(Family):
             count = {48: 4, 96: 8}.get(cpus, 1)
             machine["accelerators"] = [{"guestAcceleratorType": "nvidia-l4", "guestAcceleratorCount": count}]
         return machine
+
+    def _machine_types(self, call: Call) -> dict[str, Any]:
+        zone, sizes = (
+            call.params["zone"],
+            itertools.product(_SERIES.split("|"), _MEMORY_MIB_PER_CPU, _CPUS.split("|")),
+        )
+        names = [f"{series}-{kind}-{cpus}" for series, kind, cpus in sizes]
+        types = [self.machine_type(zone, name) for name in names if (zone, name) not in self.not_sold]
+        types.append({"name": "e2-micro", "guestCpus": 2, "memoryMb": 1024, "isSharedCpu": True})
+        return page(call, filtered(call, types))
 
     def _accelerator_type(self, call: Call) -> dict[str, Any]:
         name = last(call.path)

@@ -5,12 +5,14 @@ Path and query parameters are keywords in snake case; `project` defaults to the 
 
     region = api.get("regions.get", region="us-east1")
     api.wait(api.write("instanceTemplates.insert", {"name": "t", "properties": {...}}))
+    api.call("cloudbilling", "list_skus", parent="services/6F81-5844-456A")
     api.rest("GET", "secretmanager", f"v1/projects/{api.project}/secrets")
 
 Every failure is a ProviderError. Those that may pass are retried until the deadline, and then raised as
 ProviderUnavailable. Google's libraries take two seconds and 150 MB to import, so the first call does it.
 """
 
+import importlib
 import inspect
 import random
 import re
@@ -40,6 +42,12 @@ _CALL_BUDGET = timedelta(seconds=30)
 _OPERATION_BUDGET = timedelta(minutes=10)
 _ATTEMPT_SECONDS_MIN, _ATTEMPT_SECONDS_MAX = 5.0, 30.0
 _THREADS = 8
+_LIBRARIES = {
+    "compute": ("compute_v1", "google-cloud-compute"),
+    "cloudbilling": ("billing_v1", "google-cloud-billing"),
+    "cloudquotas": ("cloudquotas_v1", "google-cloud-quotas"),
+}
+_CLIENTS = {"cloudbilling": "cloudCatalog", "cloudquotas": "cloudQuotas"}
 _PAUSE_SECONDS_MIN, _PAUSE_SECONDS_MAX = 0.25, 4.0
 
 
@@ -100,9 +108,15 @@ class Api:
         finally:
             self._deadline.reset(token)
 
-    def get(self, method: str, **params: Any) -> Json:
-        call, request = self._prepare(method, None, params)
+    def get(self, method: str, body: Json | None = None, **params: Any) -> Json:
+        call, request = self._prepare(method, body, params)
         return _to_json(self._send(call, request))
+
+    def call(self, service: str, method: str, **request: Any) -> Json:
+        """Read through the client of another API than Compute Engine's. A list gives one page."""
+        call = getattr(self._client(_CLIENTS[service], service), method)
+        reply = self._retry(service, lambda timeout: call(request=request, retry=None, timeout=timeout))
+        return _to_json(next(iter(reply.pages)) if hasattr(reply, "pages") else reply)
 
     def find(self, method: str, **params: Any) -> Json | None:
         """As `get`, but None for a resource that does not exist."""
@@ -237,13 +251,15 @@ class Api:
                     raise failures.BadCredentials(message, failures.LOGIN_FIX) from error
             return self._credentials
 
-    def _client(self, resource: str) -> Any:
-        compute_v1 = _library()
+    def _client(self, resource: str, service: str = "compute") -> Any:
+        library = _library(service)
         with self._lock:
             if resource not in self._clients:
-                client = getattr(compute_v1, f"{resource[0].upper()}{resource[1:]}Client")
-                options = {"api_endpoint": self.address("compute")}
-                self._clients[resource] = client(credentials=self.credentials(), client_options=options)
+                client = getattr(library, f"{resource[0].upper()}{resource[1:]}Client")
+                options = {"api_endpoint": self.address(service)}
+                self._clients[resource] = client(
+                    credentials=self.credentials(), client_options=options, transport="rest"
+                )
             return self._clients[resource]
 
     def _rest_session(self) -> Any:
@@ -322,14 +338,14 @@ def together(read: Callable[[T], R], arguments: Iterable[T]) -> list[R]:
             threads.shutdown(cancel_futures=True)
 
 
-def _library() -> Any:
+def _library(service: str = "compute") -> Any:
+    module, package = _LIBRARIES[service]
     try:
-        from google.cloud import compute_v1
+        return importlib.import_module(f"google.cloud.{module}")
     except ImportError as error:
-        message = "Compute Engine needs google-cloud-compute, which is not installed."
+        message = f"Compute Engine needs {package}, which is not installed."
         fix = "Install roost with its `gce` extra: in its checkout, `pip install '.[gce]'`."
         raise ProviderRefused(message, fix) from error
-    return compute_v1
 
 
 def _unreachable(page: Json) -> list[str]:

@@ -10,9 +10,10 @@ from functools import cached_property
 from roost.errors import ProviderError, ProviderRefused
 from roost.model.supply import Offering
 from roost.poolfile import Pool
-from roost.providers.gce import failures, naming, node, quotas
+from roost.providers.gce import failures, family_quotas, naming, node, quotas
 from roost.providers.gce.api import Api, Json, together
 from roost.providers.gce.machines import MachineType, VmSpec, hardware, of_group
+from roost.providers.gce.prices.book import PriceBook
 from roost.providers.gce.quotas import Meter
 from roost.providers.gce.tables import region_of
 from roost.state import StateDir
@@ -39,12 +40,15 @@ class Catalog:
     Each is asked for once; make a new Catalog to see changes.
     """
 
-    def __init__(self, api: Api, pool: Pool, provider: str, state: StateDir) -> None:
+    def __init__(
+        self, api: Api, pool: Pool, provider: str, state: StateDir, price_book: PriceBook | None = None
+    ) -> None:
         self.api = api
         self.pool = pool
         self.pool_id = state.pool_id
         self.provider = provider
         self.groups = naming.groups(pool, provider)
+        self.price_book = price_book or PriceBook(api, state, provider)
         self._state = state
         self._images: dict[tuple[str, str], Json | ProviderRefused] = {}
 
@@ -66,25 +70,45 @@ class Catalog:
     @cached_property
     def specs(self) -> list[VmSpec]:
         """Each group's machines in each of its zones, leaving out what Google does not sell."""
-        wanted = [
-            (name, zone, where, machine)
-            for name in self.groups
+        return self.specs_among(self.machine_types)
+
+    def specs_among(self, types: Mapping[str, Mapping[str, MachineType]]) -> list[VmSpec]:
+        """A family becomes each of its types that no other entry of the group names more closely."""
+        return [
+            VmSpec(name, zone, where, machine.model_copy(update={"type": found.name}), found)
+            for name, group in self.groups.items()
             for where in [naming.placement(self.pool, name)]
             for machine in of_group(self.pool, name)
             for zone in where.zones
+            for found in types.get(zone, {}).values()
+            if found.name == machine.type or (group.machine(found.name) is machine and found.in_family)
+        ]
+
+    @cached_property
+    def machine_types(self) -> dict[str, dict[str, MachineType]]:
+        """By zone and name: those that the groups ask for, and that are sold there."""
+        wanted = {
+            (zone, machine.type)
+            for name in self.groups
+            for machine in of_group(self.pool, name)
+            for zone in naming.placement(self.pool, name).zones
             if zone in self.zones
-        ]
-        pairs = sorted({(zone, machine.type) for _, zone, _, machine in wanted})
-        types = dict(zip(pairs, together(lambda pair: MachineType.read(self.api, *pair), pairs), strict=True))
-        return [
-            VmSpec(name, zone, where, machine, found)
-            for name, zone, where, machine in wanted
-            if (found := types[zone, machine.type])
-        ]
+        }
+        pairs = sorted(wanted)
+        types: dict[str, dict[str, MachineType]] = {}
+        for (zone, _), found in zip(pairs, together(lambda pair: self._sold(*pair), pairs), strict=True):
+            types.setdefault(zone, {}).update({each.name: each for each in found})
+        return types
+
+    def _sold(self, zone: str, name: str) -> list[MachineType]:
+        if not name.endswith("*"):
+            return list(filter(None, [MachineType.read(self.api, zone, name)]))
+        listed = self.api.items("machineTypes.list", zone=zone, filter=f"name eq {name[:-1]}.*")
+        types = (MachineType.of(each["name"], each) for each in listed)
+        return sorted(types, key=lambda each: (each.cpus, each.memory_mib, each.name))
 
     def unsold(self) -> Iterator[ProviderRefused]:
         """The zones and machine types in the pool file that do not exist."""
-        sold = {(spec.group, spec.machine.type) for spec in self.specs}
         for name, group in self.groups.items():
             zones = naming.placement(self.pool, name).zones
             known = [zone for zone in zones if zone in self.zones]
@@ -95,7 +119,7 @@ class Catalog:
                     f"Group {name} lists the zone {zone}, which does not exist.", f"Choose among {choices}."
                 )
             for machine in group.machines if known else ():
-                if (name, machine.type) not in sold:
+                if not any(s.group == name and machine.stands_for(s.type.name) for s in self.specs):
                     yield UnknownMachine(
                         f"Group {name} lists {machine.type}, which is not sold in {', '.join(known)}.",
                         f"Choose a type that `gcloud compute machine-types list --zones {known[0]}` shows.",
@@ -138,7 +162,7 @@ class Catalog:
         return dict(zip(users, together(read, users.values()), strict=True))
 
     def readings(self) -> dict[Meter, quotas.QuotaReading]:
-        """The quotas as they are now. Google does not say how full a subnet is, so those read as empty."""
+        """The quotas as they are now. Those whose use Google does not report read as empty."""
         found = {
             meter: quotas.QuotaReading(quotas.addresses(subnet), 0)
             for meter, subnet in self.subnets.items()
@@ -146,14 +170,20 @@ class Catalog:
         }
         for part in together(lambda region: quotas.read(self.api, region), [*self.regions, quotas.GLOBAL]):
             found |= part
-        return found
+        return found | {meter: quotas.QuotaReading(limit, 0) for meter, limit in self._family_limits.items()}
+
+    @cached_property
+    def _family_limits(self) -> dict[Meter, float]:
+        return family_quotas.limits(
+            self.api, {meter for spec in self.specs for meter in self.draws(spec, {})}
+        )
 
     def draws(self, spec: VmSpec, readings: quotas.Readings) -> dict[Meter, float]:
         return quotas.draws(spec, self.subnet_name(spec), readings)
 
     @cached_property
     def blueprints(self) -> dict[str, Blueprint]:
-        """By `Offering.key`. Their offerings have no `quota_use` yet, since that changes with the grants."""
+        """By `Offering.key`. Their offerings have no `quota_use` or looked-up price, since those change."""
         made = (self._blueprint(spec) for spec in self.specs if self.groups[spec.group].elastic)
         return {blueprint.offering.key: blueprint for blueprint in made}
 

@@ -6,9 +6,11 @@ from typing import Any
 from roost.model.finding import Finding
 from roost.places.listener import Listener
 from roost.places.place import Place
-from roost.providers.driver import Driver, ImageBuilder, QuotaReport
+from roost.providers.driver import Driver, ImageBuilder, PriceReport, QuotaReport
 from roost.providers.gce import headroom, naming, preflight
 from roost.providers.gce.catalog import Catalog
+from roost.providers.gce.prices.book import PriceBook
+from roost.providers.gce.prices.report import report
 from roost.providers.gce.provider import ComputeEngine, api_for
 from roost.providers.gce.quotas import GLOBAL
 from roost.state import projects
@@ -37,6 +39,13 @@ class GceDriver(Driver):
         measured = headroom.measure(catalog)
         unknown = "what Google does not report, or a subnet that `roost up` has yet to make"
         return QuotaReport(_quotas(name, measured), _groups(name, measured), unknown)
+
+    def price_report(self, name: str, refresh: bool) -> PriceReport:
+        if not naming.groups(self.pool, name):
+            return PriceReport([])
+        api = api_for(self.pool, name)
+        book = PriceBook(api, self.state, name, keep_before_up=True)
+        return report(Catalog(api, self.pool, name, self.state, book), refresh)
 
     def image_builder(self, group: str, say: Callable[[str], None]) -> ImageBuilder:
         from roost.providers.gce.deploy.image import ImageBuild

@@ -89,7 +89,7 @@ def measure(catalog: Catalog) -> Headroom:
     gauges = {}
     for meter in sorted({meter for each in draws.values() for meter in each}):
         limit, used = readings.get(meter, (None, None))
-        if meter.metric.startswith(quotas.SUBNET) and limit is not None:
+        if not meter.use_is_reported and limit is not None:
             used = ours[meter]
         gauges[meter] = Gauge(meter, limit, used, ours[meter], planned[meter])
     kinds: dict[tuple[str, str], list[VmSpec]] = {}
@@ -115,8 +115,10 @@ def _reach(
     wanted = catalog.groups[first.group].bounds.max
     if limits.max_cpus is not None:
         wanted = min(wanted, limits.max_cpus // first.resources.cpus)
-    if limits.max_cost_per_hour is not None and (price := min(spec.price for spec in specs)):
-        wanted = min(wanted, int(limits.max_cost_per_hour / price))
+    if limits.max_cost_per_hour is not None:
+        known = [each.per_hour for each in catalog.price_book.prices(specs) if each.per_hour is not None]
+        if price := min(known, default=0):
+            wanted = min(wanted, int(limits.max_cost_per_hour / price))
     return Reach(first.group, first.machine.type, wanted, tuple(fits), draws)
 
 

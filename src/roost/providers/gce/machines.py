@@ -43,6 +43,8 @@ class MachineType:
     gpu_model: str = ""
     gpus: int = 0
     """Built in, as in the G2 series."""
+    in_family: bool = True
+    """Whether `SERIES-*` stands for it: it is predefined, not deprecated, and has whole cores."""
 
     @property
     def series(self) -> str:
@@ -52,8 +54,10 @@ class MachineType:
     def read(cls, api: Api, zone: str, name: str) -> Self | None:
         """None where the zone does not sell it."""
         found = api.find("machineTypes.get", zone=zone, machine_type=name)
-        if found is None:
-            return None
+        return None if found is None else cls.of(name, found)
+
+    @classmethod
+    def of(cls, name: str, found: Json) -> Self:
         card: Json = next(iter(found.get("accelerators", ())), {})
         return cls(
             name,
@@ -62,6 +66,7 @@ class MachineType:
             "ARM64" if found.get("architecture") == "ARM64" else "X86_64",
             card.get("guestAcceleratorType", ""),
             card.get("guestAcceleratorCount", 0),
+            in_family=not ("custom" in name or found.get("isSharedCpu") or found.get("deprecated")),
         )
 
 
@@ -102,10 +107,9 @@ class VmSpec:
         return self.type.gpu_model or self.where.accelerator or ""
 
     @property
-    def price(self) -> float:
-        """A region that the table leaves out counts as its dearest, so that a cap on cost errs low."""
-        price = self.machine.price
-        return price.get(self.region, max(price.values(), default=0.0)) if isinstance(price, dict) else price
+    def price(self) -> float | None:
+        """As the pool file gives it, if it does."""
+        return self.machine.price_in(self.region)
 
     @property
     def resources(self) -> Resources:

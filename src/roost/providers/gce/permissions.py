@@ -46,6 +46,9 @@ CONTROLLER = (
 )
 """On the project."""
 
+OPTIONAL = ("compute.machineTypes.list", "compute.advice.capacityHistory", "cloudquotas.quotas.get")
+"""For `n2-*`, Spot history and per-family quotas. The controller's role has them; scaling can do without."""
+
 ACT_AS = "iam.serviceAccounts.actAs"
 """On the nodes' service account, even for a caller that is that account."""
 

@@ -13,6 +13,8 @@ from roost.providers.gce import naming, quotas
 from roost.providers.gce.api import Api
 from roost.providers.gce.catalog import Catalog
 from roost.providers.gce.fleet import InstanceGroups, Roster
+from roost.providers.gce.machines import VmSpec
+from roost.providers.gce.prices.book import PriceBook
 from roost.providers.gce.quotas import Meter
 from roost.providers.gce.secrets import WorkerTokens
 from roost.providers.gce.shards import ManagedInstance, Shard
@@ -22,6 +24,7 @@ from roost.state import StateDir
 _BUDGET_MIN, _BUDGET_MAX = timedelta(seconds=5), timedelta(seconds=30)
 _CATALOG_SECONDS = 300.0
 _SWEEP_SECONDS = 60.0
+_NOT_RUNNING = (InstanceState.STOPPED, InstanceState.FAILED)
 
 
 def api_for(pool: Pool, name: str) -> Api:
@@ -46,25 +49,36 @@ class ComputeEngine:
             key: each.project for key, each in pool.providers.items() if isinstance(each, GceProvider)
         }
         self._tokens = WorkerTokens(api, pool, name, state)
+        self._prices = PriceBook(api, state, name)
         self._known_fleet: InstanceGroups | None = None
         self._known_catalog: Catalog | None = None
         self._readings: quotas.Readings = {}
         self._roster: Roster | None = None
+        self._halted: set[str] = set()
+        """Those that had stopped, or were never made, when their deletion began. Google then hides that."""
         self._due = {"catalog": 0.0, "sweep": 0.0, "retries": 0.0}
 
     def offerings(self) -> Sequence[Offering]:
         catalog = self._catalog()
         if not catalog.blueprints:
             catalog.require_sold()
+        prices = self._prices.prices(self._specs())
         return [
-            replace(blueprint.offering, quota_use={self._key(m): n for m, n in self._draws(key).items()})
-            for key, blueprint in catalog.blueprints.items()
+            replace(
+                blueprint.offering,
+                quota_use={self._key(meter): amount for meter, amount in self._draws(key).items()},
+                cost_per_hour=price.per_hour,
+                why_unpriced=price.note if price.per_hour is None else "",
+                waste=price.waste,
+            )
+            for (key, blueprint), price in zip(catalog.blueprints.items(), prices, strict=True)
         ]
 
     def instances(self) -> Sequence[Instance]:
         self._roster = None
         with self._reading():
             self._roster = self._fleet.roster()
+        self._halted &= {member.name for members in self._roster.values() for member in members}
         return [
             self._instance(shard, member) for shard, members in self._roster.items() for member in members
         ]
@@ -100,10 +114,17 @@ class ComputeEngine:
         self._roster = None
         if names:
             self._fleet.remove(names)
+        self._halted |= {each.id for each in instances if each.state in _NOT_RUNNING}
+        sold = self._known_catalog.blueprints if self._known_catalog else {}
+        self._prices.note_endings(
+            (sold[each.offering].spec, each.state is InstanceState.STOPPED)
+            for each in instances
+            if each.offering in sold and each.state in (InstanceState.RUNNING, InstanceState.STOPPED)
+        )
 
     def maintain(self) -> None:
         errors = []
-        for chore in (self._tokens.maintain, self._sweep, lambda: self._catalog().require_sold()):
+        for chore in (self._tokens.maintain, self._sweep, self._refresh_prices, self._require_sold):
             try:
                 with self._reading():
                     chore()
@@ -114,6 +135,18 @@ class ComputeEngine:
                 errors.append(ProviderRefused(error.message, error.fix))
         if errors:
             raise errors[0]
+
+    def _require_sold(self) -> None:
+        self._catalog().require_sold()
+
+    def _refresh_prices(self) -> None:
+        before = self._prices.failure
+        self._prices.step(self._specs())
+        if (failure := self._prices.failure) and failure is not before:
+            raise ProviderError(f"the prices could not be refreshed: {failure}", failure.fix)
+
+    def _specs(self) -> list[VmSpec]:
+        return [blueprint.spec for blueprint in self._catalog().blueprints.values()]
 
     @property
     def _fleet(self) -> InstanceGroups:
@@ -148,7 +181,7 @@ class ComputeEngine:
         known, now = self._known_catalog, self._api.clock.time()
         if known and now < self._due["catalog"] and known.pool_id == self._state.pool_id:
             return known
-        fresh = Catalog(self._api, self._pool, self._name, self._state)
+        fresh = Catalog(self._api, self._pool, self._name, self._state, self._prices)
         try:
             with self._reading():
                 readings, blueprints = fresh.readings(), fresh.blueprints
@@ -187,9 +220,11 @@ class ComputeEngine:
             unmade = sum(
                 not m.made and m.state in (InstanceState.STARTING, InstanceState.FAILED) for m in members
             )
-            made = sum(member.made for member in members)
+            made, alive = sum(m.made for m in members), sum(m.alive for m in members)
             for meter, amount in self._draws(shard.offering).items():
-                promised[meter] += int(amount) * (unmade + made * meter.metric.startswith(quotas.SUBNET))
+                # A stopped VM keeps its address, and gives back its cores.
+                holders = made if meter.metric.startswith(quotas.SUBNET) else alive
+                promised[meter] += int(amount) * (unmade + holders * (not meter.use_is_reported))
         return promised
 
     def _instance(self, shard: Shard, member: ManagedInstance) -> Instance:
@@ -197,9 +232,9 @@ class ComputeEngine:
         if trouble := member.trouble:
             meter = quotas.named(trouble.metric, self._draws(shard.offering)) if trouble.metric else None
             failure = Failure(trouble.kind, trouble.detail, self._key(meter) if meter else None)
-        return Instance(
-            member.name, shard.group, shard.machine, shard.zone, member.state, shard.config, failure=failure
-        )
+        where = shard.group, shard.machine, shard.zone
+        halted = member.state is InstanceState.DELETING and (member.halted or member.name in self._halted)
+        return Instance(member.name, *where, member.state, shard.config, failure=failure, halted=halted)
 
     def _region(self, meter: Meter) -> str:
         """Quotas belong to a project, so a pool with several says which."""

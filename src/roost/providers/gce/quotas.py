@@ -12,7 +12,7 @@ GLOBAL = "global"
 SUBNET = "SUBNET"
 """Not a quota of Google's, but a ceiling all the same: the addresses in a subnet."""
 PER_FAMILY = ("CPUS_PER_VM_FAMILY", "GPUS_PER_GPU_FAMILY")
-"""Google enforces these for newer hardware, and does not report them in Compute Engine's API."""
+"""Google enforces these for newer hardware, and reports only their limits, in the Cloud Quotas API."""
 
 _CPU_METRICS = {
     **dict.fromkeys(("n1", "e2", "f1", "g1"), "CPUS"),
@@ -46,6 +46,11 @@ class Meter(NamedTuple):
 
     region: str
     metric: str
+
+    @property
+    def use_is_reported(self) -> bool:
+        """Where it is not, only the pool's own nodes are known to use it."""
+        return not self.metric.startswith((SUBNET, *PER_FAMILY))
 
 
 class QuotaReading(NamedTuple):

@@ -21,6 +21,7 @@ SIZE_MAX = 500
 _FORMAT = 1
 _ERROR_PAGES_MAX = 10
 _DOWN = frozenset({"STOPPING", "STOPPED", "TERMINATED", "SUSPENDING", "SUSPENDED", "DEPROVISIONING"})
+_HALTED = frozenset({"STOPPED", "TERMINATED", "SUSPENDED"})
 _MAKING = frozenset({"CREATING", "CREATING_WITHOUT_RETRIES"})
 
 
@@ -86,6 +87,8 @@ class ManagedInstance(NamedTuple):
     made: bool
     """Whether its VM exists, and so counts in the usage that Google reports."""
     trouble: Trouble | None = None
+    halted: bool = False
+    """As `Instance.halted`."""
 
     @property
     def alive(self) -> bool:
@@ -146,7 +149,7 @@ def _member(listed: Json, project: str) -> ManagedInstance:
     action, status = listed.get("currentAction"), listed.get("instanceStatus")
     made = status is not None
     if action in ("DELETING", "ABANDONING"):
-        return ManagedInstance(name, InstanceState.DELETING, made)
+        return ManagedInstance(name, InstanceState.DELETING, made, halted=status in _HALTED)
     if status == "RUNNING":
         return ManagedInstance(name, InstanceState.RUNNING, made)
     if action in _MAKING or not made:

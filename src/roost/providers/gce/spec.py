@@ -38,6 +38,7 @@ class GceProvider(Spec):
 
     group_table = GcePlacement
     behind_nat = True
+    looks_up_prices = True
     extra = "gce"
 
     def check_group(self, group: Group) -> None:
@@ -54,11 +55,8 @@ class GceProvider(Spec):
     def zones(self, group: Group) -> tuple[str, ...]:
         return naming.placement_of(group).zones
 
-    def price(self, machine: Machine, zone: str) -> float:
-        price = machine.price
-        if isinstance(price, dict):
-            return price.get(region_of(zone), max(price.values(), default=0.0))
-        return price
+    def price(self, machine: Machine, zone: str) -> float | None:
+        return machine.price_in(region_of(zone))
 
     def loses_machines(self, group: Group) -> bool:
         return naming.placement_of(group).purchase == "spot"

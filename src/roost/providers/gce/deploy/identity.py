@@ -101,7 +101,7 @@ def _new_account(project: Project, account: Account) -> Change:
 
 
 def _controller_role(project: Project, path: str, found: Json | None) -> Iterator[Change]:
-    wanted = sorted(permissions.CONTROLLER)
+    wanted = sorted(permissions.CONTROLLER + permissions.OPTIONAL)
     if found is None:
         parent, _, name = path.rpartition("/")
         role = {

@@ -41,7 +41,7 @@ def quotas_suffice(catalog: Catalog) -> Iterator[Finding]:
     if unknown:
         yield UNKNOWN(
             f"Google does not report {', '.join(unknown)}; only a failed launch will show the limit.",
-            f"Look the limits up {ask}.",
+            f"Look the limits up {ask}. For those by family, enable cloudquotas.googleapis.com.",
         )
 
 

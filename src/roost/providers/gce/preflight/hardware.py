@@ -15,7 +15,7 @@ PATCHY = Rule("gce-machine-type-zones", Severity.NOTE, "Only some of the group's
 OVERSOLD = Rule("gce-machine-size", Severity.WARNING, "A machine offers jobs more than its VM has.")
 GPU = Rule("gce-gpu", Severity.ERROR, "A machine cannot have the GPUs that the pool file gives it.")
 IMAGE = Rule("gce-image", Severity.ERROR, "The image does not exist, or cannot boot on the machine.")
-PRICE = Rule("gce-price", Severity.WARNING, "A machine has no price, so its cost is misjudged.")
+PRICE = Rule("gce-price", Severity.WARNING, "A machine's price is unknown, or is that of another region.")
 
 
 def machines(catalog: Catalog) -> Iterator[Finding]:
@@ -112,13 +112,19 @@ def images(catalog: Catalog) -> Iterator[Finding]:
 def prices(catalog: Catalog) -> Iterator[Finding]:
     for spec in catalog.specs:
         price, machine = spec.machine.price, f"{spec.machine.type} of group {spec.group}"
-        if isinstance(price, dict) and spec.region not in price:
+        if price and isinstance(price, dict) and spec.region not in price:
             yield PRICE(
                 f"{machine} has no price for {spec.region}, so the highest in its table is used.",
                 f"Add {spec.region} to its `price`.",
             )
-        elif not price and catalog.groups[spec.group].elastic:
-            yield PRICE(
-                f"{machine} has no price, so it looks free and `max_cost_per_hour` does not count it.",
-                "Set its `price` per hour, from https://cloud.google.com/compute/vm-instance-pricing.",
-            )
+    book, unknown = catalog.price_book, dict[tuple[str, str], set[str]]()
+    for each in book.prices([spec for spec in catalog.specs if catalog.groups[spec.group].elastic]):
+        if each.per_hour is None:
+            unknown.setdefault((each.group, each.note), set()).add(each.machine)
+    for (group, cause), types in unknown.items():
+        yield PRICE(
+            f"Group {group} has no price for {', '.join(sorted(types))}: {cause.rstrip('.')}. "
+            "Such a machine is bought last, and never under a cost limit such as `max_cost_per_hour`.",
+            (book.failure and book.failure.fix)
+            or "Set its `price` per hour, from https://cloud.google.com/compute/vm-instance-pricing.",
+        )

@@ -1,0 +1,1 @@
+"""What VMs cost: Google's list prices, and how much work Spot VMs lose."""
