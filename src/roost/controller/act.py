@@ -132,7 +132,9 @@ class Actor:
         except BatchUnavailable as error:
             told = {action.subject for action in self.actions}
             self._note([each for each in running if each.instance.id not in told], str(error))
-        self._enter(Phase.LEAVING, [each.instance.id for each in cleared])
+        # A queued machine that has just been granted is not withdrawn, and stays as any new one does.
+        ids = (each.instance.id for each in cleared)
+        self._enter(Phase.LEAVING, [id_ for id_ in ids if self.memory.records[id_].phase is not Phase.QUEUED])
         if stopping := [each.node for each in cleared if each.node and each.proof is not Proof.NONE]:
             self.remember()
             with suppress(BatchUnavailable):  # It is empty and closed; deleting the machine ends it too.

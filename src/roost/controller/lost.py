@@ -10,7 +10,7 @@ from roost.errors import RoostError
 from roost.model.pool_view import PoolView, Unavailable
 from roost.model.protocols import Provider
 from roost.model.snapshot import Snapshot, Supply
-from roost.model.supply import Instance, InstanceState
+from roost.model.supply import ALIVE, Instance
 from roost.poolfile import Pool
 from roost.units import counted
 
@@ -103,4 +103,4 @@ class LostNodes:
 
 
 def _alive(instances: Iterable[Instance]) -> set[str]:
-    return {i.id for i in instances if i.state in (InstanceState.STARTING, InstanceState.RUNNING)}
+    return {i.id for i in instances if i.state in ALIVE}

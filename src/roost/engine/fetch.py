@@ -11,7 +11,7 @@ import subprocess
 import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import NamedTuple
 
 from roost.engine.install import INSTALL_ADVICE, in_series, version_key
@@ -131,14 +131,11 @@ def _relocate(tree: Path, home: Path, progress: Progress) -> None:
     loader = next(tree.glob("**/lib/*-linux-gnu*/ld-linux*.so.*")).relative_to(tree)
     libraries = ["usr/lib", "usr/lib/condor", f"usr/lib/{loader.parent.name}", str(loader.parent)]
     rpath = ":".join(str(home / directory) for directory in dict.fromkeys(libraries))
-    patchelf = shutil.which("patchelf", path=f"{Path(sys.executable).parent}:{os.environ.get('PATH', '')}")
-    if not patchelf:
-        raise RoostError("patchelf, which roost depends on, is missing", "Run `pip install patchelf`.")
 
     def patch(program: Path) -> None:
-        probe = subprocess.run([patchelf, "--print-interpreter", program], capture_output=True)
+        probe = subprocess.run([_patchelf(), "--print-interpreter", program], capture_output=True)
         if probe.returncode == 0:  # Scripts and libraries have no interpreter entry.
-            _run(patchelf, "--set-interpreter", home / loader, "--force-rpath", "--set-rpath", rpath, program)
+            patchelf("--set-interpreter", home / loader, "--force-rpath", "--set-rpath", rpath, program)
 
     patterns = ("usr/bin/condor_*", "usr/bin/classad_*", "usr/sbin/condor_*", "usr/libexec/condor/*")
     programs = [p for pattern in patterns for p in tree.glob(pattern) if p.is_file() and not p.is_symlink()]
@@ -147,10 +144,18 @@ def _relocate(tree: Path, home: Path, progress: Progress) -> None:
             progress("Relocating", index / len(programs))
 
 
-def _run(*command: str | Path) -> str:
+def patchelf(*arguments: str | PurePath) -> str:
+    return _run(_patchelf(), *arguments)
+
+
+def _patchelf() -> str:
+    if found := shutil.which("patchelf", path=f"{Path(sys.executable).parent}:{os.environ.get('PATH', '')}"):
+        return found
+    raise RoostError("patchelf, which roost depends on, is missing", "Run `pip install patchelf`.")
+
+
+def _run(*command: str | PurePath) -> str:
     done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode:
-        raise RoostError(
-            f"{command[0]} failed while fetching HTCondor: {done.stderr.strip()}", INSTALL_ADVICE
-        )
+        raise RoostError(f"{command[0]} failed while copying HTCondor: {done.stderr.strip()}", INSTALL_ADVICE)
     return done.stdout

@@ -13,7 +13,7 @@ from roost.poolfile import Pool
 
 SSH_FAILED = 255
 _LONGEST_RUN_S = 1800
-_OPTIONS = (
+OPTIONS = (
     "BatchMode=yes",  # many hosts cannot share one prompt
     "ConnectTimeout=20",
     "ServerAliveInterval=10",
@@ -68,7 +68,7 @@ def command(target: Target, argv: Sequence[str], *, terminal: bool = False) -> l
     """The local command that runs `argv` as root on the target."""
     return [
         *("ssh", "-t" if terminal else "-T", *target.ssh_options),
-        *(f"-o{option}" for option in _OPTIONS),
+        *(f"-o{option}" for option in OPTIONS),
         *(("-l", target.user) if target.user else ()),
         # `sh -c`, since the account's own shell may be of the csh family.
         *("--", target.address, shlex.join(["sh", "-c", _AS_ROOT, "sh", *argv])),

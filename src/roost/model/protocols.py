@@ -58,7 +58,10 @@ class Provider(Protocol):
         """Start a machine for each id, without waiting for it. An id that exists is left alone."""
 
     def delete(self, instances: Sequence[Instance]) -> None:
-        """Remove exactly these machines. One that is already gone is no error."""
+        """Remove exactly these machines. One that is already gone is no error.
+
+        One that is passed as `QUEUED` is left alone if it has been granted since: it may have a job.
+        """
 
     def maintain(self) -> None:
         """Upkeep on each tick, such as renewing workers' tokens."""

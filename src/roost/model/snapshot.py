@@ -25,6 +25,7 @@ class Cause(StrEnum):
     MAX_COST = "max-cost-per-hour"
     QUOTA = "quota"
     STOCK_OUT = "stock-out"
+    QUEUE_FULL = "queue-full"
     PROVIDER = "provider"
     NOT_JOINING = "not-joining"
     UNCLAIMED = "unclaimed"
@@ -39,6 +40,8 @@ class Phase(StrEnum):
     """Recorded, but the provider may never have heard of it."""
     REQUESTED = "requested"
     """The provider accepted it, and does not list it yet."""
+    QUEUED = "queued"
+    """The provider lists it, and has yet to grant it."""
     BOOTING = "booting"
     IDLE = "idle"
     WANTED = "wanted"
@@ -58,6 +61,7 @@ class Record(NamedTuple):
     cost_per_hour: float
     """Kept here, so that the node still counts when its machine type leaves the pool file."""
     launched: float
+    """For one that was queued, this starts again when it is granted."""
     phase: Phase
     since: float
     """When it entered this phase."""

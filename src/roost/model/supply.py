@@ -4,12 +4,23 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import NamedTuple
 
+from roost.model.lifetime import Lifetime
 from roost.model.resources import Resources
 
 
 def offering_key(group: str, machine: str, zone: str) -> str:
     return f"{group}/{machine}/{zone}"
+
+
+class QueueTerms(NamedTuple):
+    """How a group uses a provider that grants machines only after a wait."""
+
+    most: int
+    """How many of the group's machines may be queued at once."""
+    overflow_s: float | None = None
+    """Once one has waited this long, other groups may take the jobs."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +43,11 @@ class Offering:
     why_unpriced: str = field(default="", compare=False)
     waste: float = field(default=0.0, compare=False)
     """The hours expected to be lost with machines that are taken away, for each hour of finished work."""
+    queue: QueueTerms | None = None
+    """None where a machine is made at once, or not at all."""
+    join_s: float | None = None
+    """How long a machine may take to join once it is granted. By default `scaling.join_timeout`."""
+    lifetime: Lifetime | None = None
 
     @property
     def known_cost(self) -> float:
@@ -49,6 +65,8 @@ class Offering:
 
 
 class InstanceState(StrEnum):
+    QUEUED = "queued"
+    """Asked for, and not yet granted; `reason` says why. It costs nothing so far."""
     STARTING = "starting"
     RUNNING = "running"
     STOPPED = "stopped"
@@ -56,6 +74,10 @@ class InstanceState(StrEnum):
     FAILED = "failed"
     """Never made; `failure` says why. It must still be withdrawn with `delete`."""
     DELETING = "deleting"
+
+
+ALIVE = frozenset({InstanceState.QUEUED, InstanceState.STARTING, InstanceState.RUNNING})
+"""Jobs may run on these: a queued machine may have been granted since it was listed."""
 
 
 class FailureKind(StrEnum):
@@ -87,9 +109,12 @@ class Instance:
     state: InstanceState
     config: str = ""
     created: float | None = None
+    """When it was granted, or until then when it was asked for."""
     failure: Failure | None = None
     halted: bool = False
     """For one that is being deleted: it has stopped already, or was never made."""
+    reason: str = ""
+    """Why it is queued or has stopped, in the provider's words."""
 
     @property
     def offering(self) -> str:

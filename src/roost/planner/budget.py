@@ -4,7 +4,7 @@ from collections import Counter
 
 from roost.model.snapshot import Cause, Override, Record, Snapshot, Supply
 from roost.model.supply import Offering
-from roost.planner.fleet import Fleet, Member
+from roost.planner.fleet import UNGRANTED, Fleet, Member
 from roost.planner.guards import Block, Guards
 from roost.planner.rollout import Rollout
 from roost.poolfile import Pool
@@ -42,6 +42,7 @@ class Budget:
         }
         self._quota_left = {key: quota.limit - quota.used for key, quota in self._quotas.items()}
         self.nodes = Counter(m.record.group for m in fleet.members if not (m.instance and m.instance.halted))
+        self._queued = Counter(m.record.group for m in fleet.members if m.record.phase in UNGRANTED)
         self.cpus = sum(member.record.cpus for member in fleet.members)
         self.cost_per_hour = sum(member.record.cost_per_hour for member in fleet.members)
         self._unpriced = next((m.offering for m in fleet.members if m.alive and m.unpriced), None)
@@ -108,6 +109,9 @@ class Budget:
                 block = Block(Cause.QUOTA, f"the quota {quota.metric} in {quota.region} is {quota.limit:g}")
                 left = self._quota_left[offering.provider, key] + freed_quota.get(key, 0)
                 rooms.append((_whole(left, use), block))
+        if offering.queue:
+            detail = f"{group} may have {counted(offering.queue.most, 'node')} queued at once"
+            rooms.append((offering.queue.most - self._queued[group], Block(Cause.QUEUE_FULL, detail)))
         if self._rollout.doubts(offering):
             rooms.append(self._trials[group])
         if group in self._probes:
@@ -132,6 +136,7 @@ class Budget:
 
     def spend(self, offering: Offering, nodes: int) -> None:
         self.nodes[offering.group] += nodes
+        self._queued[offering.group] += nodes
         self.cpus += offering.resources.cpus * nodes
         self.cost_per_hour += offering.known_cost * nodes
         self._draw_quota(offering, nodes)

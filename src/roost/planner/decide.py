@@ -8,7 +8,7 @@ from roost.model.plan import Launch, Plan, Removal, Reopening, Shortfall
 from roost.model.pool_view import NodeState, PoolView, Unavailable
 from roost.model.snapshot import Cause, Memory, Phase, Snapshot
 from roost.model.supply import Offering
-from roost.planner import patience, shrink, turns, unclaimed
+from roost.planner import patience, queued, shrink, turns, unclaimed
 from roost.planner.admission import Admission
 from roost.planner.budget import Budget
 from roost.planner.demand import Backlog, Demand, Part
@@ -167,6 +167,11 @@ class _Decision:
         self.shortfalls += turns.hold_back(backlog, self.pool, self.fleet, seating.reserves, self.timers)
         if not backlog.jobs:
             return []
+        if others := queued.alternatives(self.offerings, self.fleet):
+            overflow = Market(others, self.budget, backlog, seating)
+            overflow.buy(gpus_for_plain_jobs=False)
+            self.purchases += overflow.purchases
+        seating.seat_on_stalled(backlog)
         market = Market(self.offerings, self.budget, backlog, seating)
         market.buy(gpus_for_plain_jobs=False)
         seating.seat_as_last_resort(backlog)
@@ -266,6 +271,7 @@ class _Decision:
     def _removals(self) -> list[Removal]:
         running = [
             *shrink.absent(self.fleet, self.pool, self.budget),
+            *queued.withdrawals(self.fleet, self.budget),
             *shrink.spare(self.fleet, self.pool, self.budget, self.timers, self.cramped),
         ]
         most = self.pool.scaling.max_removals

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from roost.model.pool_view import Node, NodeState, PoolView
 from roost.model.protocols import SCALE_IN
 from roost.model.snapshot import Phase, Record, Snapshot, Supply
-from roost.model.supply import Instance, InstanceState, Offering
+from roost.model.supply import ALIVE, Instance, InstanceState, Offering
 from roost.planner.timers import Timers
 from roost.poolfile import Pool
 
@@ -15,9 +15,9 @@ LISTING_LAG_S = 60
 """How long a machine that was asked for may be missing from its provider's list."""
 
 _UNLISTED = frozenset({Phase.INTENDED, Phase.REQUESTED})
-UNBORN = _UNLISTED | {Phase.BOOTING}
+UNGRANTED = _UNLISTED | {Phase.QUEUED}
+UNBORN = UNGRANTED | {Phase.BOOTING}
 EMPTY = frozenset({Phase.IDLE, Phase.WANTED})
-_ALIVE = frozenset({InstanceState.STARTING, InstanceState.RUNNING})
 
 
 @dataclass(slots=True)
@@ -45,6 +45,13 @@ class Member:
     """This plan expects waiting jobs to start on it."""
     oversized: bool = False
     """It is new, and the only jobs that wait for it are a few small ones."""
+    aged: bool = False
+    """Its machine has an end of life, and no longer takes the longest jobs that a new one would."""
+    stalled: bool = False
+    """It has been queued for so long that other groups may take its jobs."""
+
+    def join_s(self, usual_s: float) -> float:
+        return self.offering.join_s if self.offering and self.offering.join_s else usual_s
 
     @property
     def unpriced(self) -> bool:
@@ -93,7 +100,7 @@ def survey(snapshot: Snapshot, pool: Pool, timers: Timers, *, trusted: bool) -> 
         join_s = pool.scaling.join_timeout.total_seconds()
         for member in members.values():
             if member.alive and member.record.phase not in _UNLISTED:
-                _follow(member, timers, join_s, trusted)
+                _follow(member, timers, member.join_s(join_s), trusted)
     return Fleet(list(members.values()), fixed, abandoned)
 
 
@@ -137,7 +144,12 @@ def _members(snapshot: Snapshot, pool: Pool, timers: Timers) -> tuple[dict[str, 
 def _listed(
     record: Record, provider: str, instance: Instance, offering: Offering | None, now: float
 ) -> Member:
-    if record.phase in _UNLISTED:
+    if instance.state is InstanceState.QUEUED:
+        if record.phase in _UNLISTED or record.phase is Phase.BOOTING:
+            record = record._replace(phase=Phase.QUEUED, since=now)
+    elif record.phase is Phase.QUEUED:
+        record = record._replace(phase=Phase.BOOTING, since=now, launched=instance.created or now)
+    elif record.phase in _UNLISTED:
         record = record._replace(phase=Phase.BOOTING, since=now)
     outdated = offering is None or instance.config != offering.config
     # An outdated machine is still what it was bought as, whatever is sold under that name now.
@@ -148,12 +160,21 @@ def _listed(
             record = record._replace(cpus=cpus, cost_per_hour=price)
     elif offering and not record.cost_per_hour:
         record = record._replace(cost_per_hour=offering.known_cost)
-    alive = instance.state in _ALIVE and record.phase is not Phase.LEAVING
+    alive = instance.state in ALIVE and record.phase is not Phase.LEAVING
     return Member(instance.id, record, provider, instance, offering, None, alive, outdated)
 
 
 def _follow(member: Member, timers: Timers, join_s: float, trusted: bool) -> None:
-    node = member.node
+    node, offering = member.node, member.offering
+    if member.record.phase is Phase.QUEUED:
+        if node is None:
+            wait_s = offering.queue.overflow_s if offering and offering.queue else None
+            member.stalled = wait_s is not None and timers.passed(member.record.launched + wait_s)
+            return
+        member.record = member.record._replace(launched=timers.now)  # Its ad came before the listing.
+    if offering and offering.lifetime:
+        # Halved, as the grant was some time before we heard of it.
+        member.aged = timers.passed(member.record.launched + offering.lifetime.margin_s / 2)
     if node is None:
         if member.record.phase is not Phase.BOOTING:
             member.enter(Phase.SILENT, timers.now)

@@ -127,13 +127,13 @@ class Guards:
                 continue
             stopped = instance.state is InstanceState.STOPPED and not member.outdated
             if record.phase is not Phase.BOOTING:
-                young = not record.worked and now < record.launched + join_s
+                young = not record.worked and now < record.launched + member.join_s(join_s)
                 if stopped and young and record.phase is not Phase.LEAVING:
                     short_lived.append(member)
             elif instance.state is InstanceState.FAILED:
                 self._never_made(member, member.offering)
             elif stopped or (member.overdue and not member.outdated):
-                unjoined.append((member, now if stopped else record.since + join_s))
+                unjoined.append((member, now if stopped else record.since + member.join_s(join_s)))
         if unjoined or self.rests:
             self._judge_joins(unjoined)
         if short_lived or any(key.startswith("lives ") for key in self.rests):

@@ -70,6 +70,7 @@ class Market:
         for choice in choices:
             self._keys.setdefault(choice.offering.group, set()).add(choice.key)
         self._on_sale: set[str] = set()
+        self._queues = any(offering.queue for offering in offerings)
         self._only_block: Block | None = None
         """What closes every offering that is closed, if that is one thing."""
         self._cpus_to_come: Counter[str] = Counter()
@@ -89,7 +90,7 @@ class Market:
             ]
             self._expect(demand, demand.count)
         for demand in waiting:
-            while demand.count and demand.allowance != 0 and not self._awaits_proof(demand):
+            while demand.count and demand.allowance != 0 and not self._awaits_cheaper(demand):
                 if not self._buy_for(demand, gpus_for_plain_jobs or bool(demand.size[0])):
                     break
             self._expect(demand, -demand.count)
@@ -103,14 +104,19 @@ class Market:
         blocks = {block for choice, block in self._blocks.items() if not choice.open}
         self._only_block = blocks.pop() if len(blocks) == 1 else None
 
-    def _awaits_proof(self, demand: Demand) -> bool:
-        """A proof takes one boot, which is no reason to buy dearer machines. A failed trial is."""
-        if not self._budget.proving:
+    @property
+    def _passing(self) -> tuple[Cause, ...]:
+        """What may have closed an offering for a short while only."""
+        return (Cause.UNPROVED,) * self._budget.proving + (Cause.QUEUE_FULL,) * self._queues
+
+    def _awaits_cheaper(self, demand: Demand) -> bool:
+        """A proof under way, or a full queue, is no reason to buy dearer machines. A failed trial is."""
+        if not self._passing:
             return False
         options = [
             (price, not choice.open)
             for price, choice in self._matching(demand)
-            if self._is_open(choice) or self._blocks[choice].cause is Cause.UNPROVED
+            if self._is_open(choice) or self._blocks[choice].cause in self._passing
         ]
         return bool(options) and min(options)[1]
 

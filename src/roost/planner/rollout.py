@@ -76,7 +76,7 @@ class Rollout:
                 member.retiring = "its configuration is outdated"
         elif offering and in_doubt and member.alive and not member.overdue:
             member.on_trial = True
-            if member.node and timers.passed(member.record.launched + join_s):
+            if member.node and timers.passed(member.record.launched + member.join_s(join_s)):
                 member.retiring = "it offers no cores"
                 why = f" ({member.node.broken[:200]})" if member.node.broken else ""
                 detail = f"a new node of {offering.key} joined and offers no cores{why}; run `roost doctor`"

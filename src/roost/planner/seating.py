@@ -55,6 +55,8 @@ class Seating:
         # The site's own nodes first, since they cost nothing more.
         own = (node for node in fleet.fixed if node.state in (NodeState.IDLE, NodeState.BUSY))
         self._rooms = [*(_Room(node.kind, node.free) for node in own if node.free.cpus > 0), *_rooms(fleet)]
+        self._stalled = [room for room in self._rooms if room.member and room.member.stalled]
+        self._rooms = [room for room in self._rooms if not (room.member and room.member.stalled)]
         self._passed_over: list[_Room] = []
 
     def seat(self, backlog: Backlog) -> None:
@@ -76,6 +78,12 @@ class Seating:
             room = self._passed_over.pop()
             self._seat(room, backlog, backlog.fill(room.kind, room.free))
         return backlog.jobs < waiting
+
+    def seat_on_stalled(self, backlog: Backlog) -> None:
+        """Machines that have been queued for too long are kept for the jobs that no other group took."""
+        for room in self._stalled:
+            if backlog.jobs:
+                self._seat(room, backlog, backlog.fill(room.kind, room.free))
 
     def vacancies(self) -> dict[str, list[Resources]]:
         """By kind of node: the room that is left, but for any that another one would hold."""
@@ -138,6 +146,7 @@ def _rooms(fleet: Fleet) -> Iterator[_Room]:
     empty: list[_Room] = []
     booting: list[_Room] = []
     drained: list[_Room] = []
+    queued: list[_Room] = []
     for member in fleet.members:
         node = member.node
         if not member.alive or member.untouchable:
@@ -146,7 +155,8 @@ def _rooms(fleet: Fleet) -> Iterator[_Room]:
             # An outdated one may be the failed trial of a file that has since been mended.
             expected = member.record.phase in UNBORN and not member.overdue and not member.outdated
             if expected and member.offering:
-                booting.append(_Room(member.record.offering, member.offering.resources, member))
+                rooms = queued if member.record.phase is Phase.QUEUED else booting
+                rooms.append(_Room(member.record.offering, member.offering.resources, member))
         elif member.record.phase is Phase.BUSY:
             if node.free.cpus > 0:
                 yield _Room(node.kind, node.free, member)
@@ -161,4 +171,4 @@ def _rooms(fleet: Fleet) -> Iterator[_Room]:
             # Its replacement would be closed too. Counted on, it opens or trips the guard on unclaimed nodes.
             booting.append(_Room(node.kind, node.total, member))
     # Nodes that have had no job yet keep the order of their launch, and so the packing that bought them.
-    yield from (*empty, *booting, *drained)
+    yield from (*empty, *booting, *drained, *queued)

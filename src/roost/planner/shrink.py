@@ -29,7 +29,8 @@ def dead(fleet: Fleet, budget: Budget) -> Iterator[Removal]:
         if instance.state is InstanceState.STOPPED and instance.boot_failure:
             yield _removal(member, Proof.NONE, f"its machine failed to boot: {instance.boot_failure}")
         elif instance.state is InstanceState.STOPPED:
-            yield _removal(member, Proof.NONE, "its machine has stopped")
+            why = f": {instance.reason}" if instance.reason else ""
+            yield _removal(member, Proof.NONE, f"its machine has stopped{why}")
         elif instance.state is InstanceState.FAILED:
             why = f": {instance.failure.detail}" if instance.failure else ""
             yield _removal(member, Proof.NONE, f"its machine could not be made{why}")
@@ -44,7 +45,8 @@ def absent(fleet: Fleet, pool: Pool, budget: Budget) -> Iterator[Removal]:
             continue
         if member.overdue:
             what = "did not join within" if member.record.phase is Phase.BOOTING else "has been silent for"
-            yield _removal(member, Proof.SCHEDDS, f"it {what} {format_span(pool.scaling.join_timeout)}")
+            allowed = timedelta(seconds=member.join_s(pool.scaling.join_timeout.total_seconds()))
+            yield _removal(member, Proof.SCHEDDS, f"it {what} {format_span(allowed)}")
         elif member.instance.state in (InstanceState.RUNNING, InstanceState.STARTING):
             yield _removal(member, Proof.SCHEDDS, "an earlier removal was not finished")
 

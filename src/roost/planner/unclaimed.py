@@ -43,6 +43,7 @@ def note_misfits(guards: Guards, fleet: Fleet, parts: Sequence[Part]) -> None:
         for member in fleet.members
         if member.record.phase in EMPTY and not member.record.worked and member.node and member.offering
         if not member.outdated and not member.untouchable and not member.node.drain_reason
+        if not member.aged
     }
     for offering, kind in fresh:
         key, scope = offering.key, f"{offering.group}/{offering.machine}/"

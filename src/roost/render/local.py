@@ -100,6 +100,11 @@ def gpus(machine: Machine) -> Iterator[Knob]:
         command(["/usr/bin/printf", "%s\\n", *inventory]),
         "Declared GPUs are this machine's first devices; each job is told which are its own.",
     )
+    yield from gpu_assignment()
+
+
+def gpu_assignment() -> Iterator[Knob]:
+    """How a job learns which of the declared GPUs are its own."""
     yield Knob("ENVIRONMENT_FOR_AssignedGPUs", "CUDA_VISIBLE_DEVICES")
     yield Knob("AUTO_SET_NVIDIA_VISIBLE_DEVICES", False)
     yield Knob("ENVIRONMENT_VALUE_FOR_UnAssignedGPUs", 10_000)
