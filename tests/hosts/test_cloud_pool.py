@@ -1,10 +1,11 @@
-"""A whole pool on the stand-in for Google, from `roost up` to an empty project.
+"""The example pool on the stand-in for Google, from `roost up` to an empty project.
 
 The daemons, the controller, its wheel and the start-up scripts are all real; each VM is a test host.
 """
 
 import json
 import time
+from importlib import resources
 
 import pytest
 
@@ -17,25 +18,7 @@ from tests.standin.guests import Guests
 
 pytestmark = [pytest.mark.hosts, pytest.mark.timeout(1200)]
 
-GROUPS = """
-[groups.manager]
-roles = ["manager"]
-provider = "google"
-gce = { zones = ["us-east1-b"] }
-
-[groups.submit]
-roles = ["submit"]
-provider = "google"
-gce = { zones = ["us-east1-b"] }
-
-[groups.workers]
-roles = ["execute"]
-provider = "google"
-size = { max = 2 }
-idle_timeout = "5s"
-machines = [{ type = "n2-standard-2", price = 0.03 }]
-gce = { zones = ["us-east1-b", "us-central1-a"], purchase = "spot" }
-"""
+EXAMPLE = (resources.files("roost.poolfile") / "examples/gce.toml").read_text()
 # Each job runs until the test lets its node finish, and says what it could get at.
 JOB = """#!/bin/sh
 until [ -e /run/finish ]; do sleep 0.5; done
@@ -49,6 +32,7 @@ SUBMIT = """
 executable = job.sh
 arguments = $(Process) {metadata}
 output = $(Process).out
+request_cpus = 2
 queue 4
 """
 CURL_REFUSED = 7
@@ -98,7 +82,8 @@ class CloudPool(HostedPool):
 def pool(network, tmp_path):
     images.stock_wheels()
     with Guests(network) as guests:
-        pool = CloudPool(guests, tmp_path, "burst", GROUPS)
+        pool = CloudPool(guests, tmp_path, "burst", "")
+        pool.write(EXAMPLE.replace('idle_timeout = "2m"', 'idle_timeout = "5s"'))
         yield pool
         pool.show_logs()
 
@@ -106,6 +91,8 @@ def pool(network, tmp_path):
 def test_jobs_wait_nodes_boot_one_is_preempted_all_finish_and_down_leaves_nothing(pool):
     cloud = pool.guests.cloud
     assert "create a VPC network" in pool.roost("up", "--dry-run").stdout
+    prices = json.loads(pool.roost("prices", "--json").stdout)["prices"]
+    assert {row["source"] for row in prices} == {"catalog"}
     assert cloud.writes == []
 
     assert "--tunnel-through-iap" in pool.roost("up", "--yes").stderr
@@ -115,8 +102,10 @@ def test_jobs_wait_nodes_boot_one_is_preempted_all_finish_and_down_leaves_nothin
     submit.run("condor_submit -", input=SUBMIT.format(metadata=pool.guests.metadata.address), user="alice")
     first = pool.all_running()
     assert set(first.values()) == set(pool.vms("workers"))
-    nodes = json.loads(pool.roost("status", "--json").stdout)["nodes"]
-    assert sum(node["cpus"] for node in nodes if node["group"] == "workers") == 4
+    status = json.loads(pool.roost("status", "--json").stdout)
+    assert sum(node["cpus"] for node in status["nodes"] if node["group"] == "workers") == 8
+    # The controller on the manager has looked up the same prices for itself.
+    assert status["cost_per_hour"] == pytest.approx(2 * min(row["price"] for row in prices))
 
     second = pool.lose(first[0], cloud[Instances].preempt)
     untouched = {job for job, node in first.items() if node != first[0]}
