@@ -24,6 +24,7 @@ FILES = {
     "a/data.txt": "a",
     "b/data.txt": "b",
     "list.txt": "one\ntwo\n",
+    "t.csv": "a,b\r\nx,y\r\n",
     "common.inc": "request_cpus = 2\nflavour = mild\n",
     "faulty.inc": "# shared\nrequest_memory = 8\n",
 }

@@ -65,6 +65,13 @@ CORRECT = [
     "arguments = --url https://example.org/v1#part --title L\u2019\u00e9t\u00e9",
     "transfer_input_files = in.0, a/../in.0",
     'environment = "MAX_TOKEN=512 EOS_TOKEN=end ACCESS_TOKEN=/run/token"',
+    "arguments = $(a) $(b)\nqueue a, b from [1:] t.csv",
+    "arguments = $(a) $(b)\nqueue a, b from (\nliver, low\nheart, high\n)",
+    "arguments = $ENV(UNSET_HERE:1)",
+    "request_memory = Big ? 4096 : 2048\n+Big = true",
+    "request_memory = max({2048, MemoryUsage})\nrequest_cpus = TARGET.Cpus",
+    "request_gpus = size(AvailableGPUs) > 0 ? 1 : 0",
+    "deferral_time = $(SUBMIT_TIME) + 3600",
     "output = o.$$([ProcId])\nqueue 2",
 ]
 FAULTY = """\

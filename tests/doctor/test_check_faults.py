@@ -134,6 +134,38 @@ FAULTS = [
     ("getenv = PATH, *", "getenv-all", 3, "secrets too"),
     ("all = true\ngetenv = $(all)", "getenv-all", 4, "secrets too"),
     ("transfer_input_files = s3://bucket/key", "submit-refused", 3, "key_file"),
+    (
+        "name = gone\ncontainer_image = ./$(name).sif\ntransfer_input_files = in.0",
+        "missing-input",
+        4,
+        "gone.sif",
+    ),
+    (
+        "x509userproxy = $ENV(UNSET_HERE)",
+        "unset-variable",
+        3,
+        "UNSET_HERE is unset in this shell, so there is no proxy",
+    ),
+    ("transfer_input_files = $ENV(UNSET_HERE)/in.0", "unset-variable", 3, "export UNSET_HERE"),
+    ("request_memory = Unset ? 4096 : 2048", "request-not-a-number", 3, "Unset is not set"),
+    ("request_disk = ifThenElse(MY.Big, 2, 1) * 1000000", "request-not-a-number", 3, "Big is not set"),
+    ("request_memory = MemoryUsage * 2", "request-not-a-number", 3, "(MemoryUsage ?: VALUE)"),
+    ("initialdir = a\ntransfer_input_files = list.txt", "missing-input", 4, "Did you mean ../list.txt?"),
+    ("transfer_input_files = lsit.txt", "missing-input", 3, "Did you mean list.txt?"),
+    ("transfer_input_files = donn%C3%A9es.txt", "missing-input", 3, "Did you mean données.txt?"),
+    ("transfer_input_files = A/data.txt", "missing-input", 3, "Did you mean a/data.txt?"),
+    ("periodic_remove = MaxWallTimeMins * 60 < time() - QDate", "undefined-in-policy", 3, "+MaxWallTimeMins"),
+    (
+        'stream_output = true\noutput = o\ntransfer_output_remaps = "o = a/o"',
+        "remap-ignored",
+        5,
+        "`output = a/o`",
+    ),
+    ("machine_count = 8", "unused-line", 3, "`request_cpus = 8`"),
+    ("deferral_time = 99999999999999999", "bad-deferral-time", 3, "never starts"),
+    ("deferral_time = 3600", "bad-deferral-time", 3, "is past"),
+    ("arguments = $(a) $(b)\nqueue a,b from t.csv", "header-row", 4, "`queue a, b from [1:] t.csv`"),
+    ("arguments = $(x) $(y)\nqueue x,y from (\nName, Seed\nliver, 1\n)", "header-row", 4, "`Name, Seed`"),
     # What condor_submit itself says is passed on, with its line.
     ("executable = windows.sh", "submit-refused", 3, "CRLF"),
     ("executable = nope", "submit-refused", 3, "xecutable file nope"),
@@ -226,6 +258,24 @@ def test_older_releases_do_not_make_an_output_directory(checker, project):
 def test_inputs_larger_than_the_disk_request(check, project):
     (project / "big").write_bytes(b"x" * 3 * 2**20)
     assert [f.id for f in check("transfer_input_files = big\nrequest_disk = 2MB")] == ["inputs-exceed-disk"]
+
+
+@pytest.mark.parametrize("name", ["a/big", "a"])
+def test_one_large_file_for_a_thousand_jobs(check, project, name):
+    with (project / "a/big").open("wb") as file:
+        file.truncate(2**30)
+    (finding,) = check(f"transfer_input_files = {name}\nqueue 1000")
+    assert (finding.id, finding.line) == ("repeated-transfer", 3)
+    assert "1 GiB: 1,000 GiB in all" in finding.message.replace("1000", "1,000") and "share" in finding.fix
+    assert check(f"transfer_input_files = {name}\nqueue 3") == []
+
+
+def test_what_lies_inside_a_directory_that_is_sent(check, project):
+    (project / "a/link").symlink_to("../b")
+    for number in range(1000):
+        (project / "b" / str(number)).touch()
+    assert [f.id for f in check("transfer_input_files = a")] == ["linked-directory"]
+    assert "1,001 files" in check("transfer_input_files = b\nqueue 200")[0].message
 
 
 def test_a_secret_is_never_printed(check):

@@ -21,6 +21,10 @@ UNKNOWN_ATTRIBUTE = Rule(
 NO_SHARED_FILES = Rule("no-shared-filesystem", Severity.ERROR, "Files are not sent, and no node shares them.")
 NO_FEATURE = Rule("missing-feature", Severity.ERROR, "No node has the container runtime or plugin needed.")
 UNMET = Rule("requirements-unmet", Severity.ERROR, "No node meets a clause, or all the clauses at once.")
+NO_DEDICATED = Rule(
+    "no-dedicated-scheduler", Severity.ERROR, "No node is set aside for parallel-universe jobs."
+)
+BROKEN = Rule("slot-broken", Severity.ERROR, "A node could not make its slot, so it offers nothing.")
 REFUSED = Rule("nodes-refuse", Severity.WARNING, "The nodes that suit the job turn it away by their START.")
 
 _COMMANDS = ("request_cpus", "request_memory", "request_disk", "request_gpus")
@@ -79,6 +83,16 @@ def mismatches(fit: Fit) -> list[Mismatch]:
     return [each for each in found if distinct[each.finding.message] is each] or [
         _refusal(fit) if fit.wanted else _conflict(fit)
     ]
+
+
+def broken_slot(lead: str, reason: str, *evidence: str) -> Finding:
+    fix = (
+        "Its SLOT_TYPE_ settings must fit the machine, and EXECUTE must exist; "
+        "`roost doctor` there shows the line."
+    )
+    return BROKEN(
+        f"{lead}: its slot is broken, and SlotBrokenReason is `{brief(reason)}`.", fix, evidence=evidence
+    )
 
 
 def _looked_at(fit: Fit) -> str:
@@ -188,6 +202,10 @@ def _refusal(fit: Fit) -> Mismatch:
         evidence = ["START is not true there, whatever the job."]
     wanted = next((name for clause in fit.refusals for name in clause.unknown), None)
     fix = "Wait if that is a passing state, such as a desktop in use; otherwise ask the admin."
+    if read := [name for clause in fit.refusals for name in re.findall(r"(?i)\btarget\.(\w+)", clause.text)]:
+        fix = (
+            f"It reads the job's {' and '.join(dict.fromkeys(read))}: change that to suit, or ask the admin."
+        )
     if wanted:
         fix = (
             "If the job is entitled to those nodes, "

@@ -21,6 +21,7 @@ _SECTIONS: dict[tuple[str, ...], str] = {
     ("roost.doctor.source",): "Any file",
     ("roost.doctor.submit", "roost.app.check"): "Submit files",
     ("roost.doctor.mismatch",): "Jobs that no node can run",
+    ("roost.doctor.sandbox",): "What a job is not given, or does not bring back",
     ("roost.doctor.why.node",): "Nodes",
     ("roost.doctor.why",): "Jobs that wait, are held or restart",
     ("roost.grid.checks",): "Grid gateways",

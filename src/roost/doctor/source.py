@@ -1,6 +1,7 @@
 """Reading the files that users hand us, and refusing what cannot be one."""
 
 import codecs
+import contextlib
 import os
 import stat
 from dataclasses import dataclass
@@ -62,3 +63,12 @@ def read(path: Path) -> Source | Finding:
         message = "Lines end in a bare carriage return (CR), so HTCondor sees one long line."
         return UNREADABLE(message, "Save it with Unix (LF) line ends.", file=name, line=1)
     return Source(name, os.fsdecode(data.removeprefix(codecs.BOM_UTF8)), data.startswith(codecs.BOM_UTF8))
+
+
+def tail(path: Path | None, size_bytes: int) -> str:
+    """The end of a log; nothing if it cannot be read."""
+    if path and is_file(path):
+        with contextlib.suppress(OSError), path.open("rb") as file:
+            file.seek(max(0, path.stat().st_size - size_bytes))
+            return file.read(size_bytes).decode(errors="replace")
+    return ""

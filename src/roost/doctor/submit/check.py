@@ -2,25 +2,32 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from roost.condor import dag_checker
 from roost.condor.client import Client
 from roost.condor.dry_run import DryRun
 from roost.condor.fit import Verdicts
-from roost.doctor import mismatch, source
+from roost.doctor import dag_file, mismatch, source
+from roost.doctor.dag_file import Dag, Step
+from roost.doctor.sandbox.user_side import UserSide
 from roost.doctor.scan import Kind, Statement, macros_in, scan
-from roost.doctor.submit import afs, dag, files, requests, syntax, words
+from roost.doctor.submit import afs, dag, files, lacking, requests, surprises, syntax, words
 from roost.doctor.submit.facts import Job, Site, SubmitFacts, command_of
 from roost.doctor.submit.gather import NOT_RUN, gather
 from roost.model.finding import Finding, Rule, Severity
+from roost.units import counted
 
 ELSEWHERE = Rule(
     "other-directory", Severity.NOTE, "A file's relative names work only from its own directory."
 )
 
-_CHECKS = (*syntax.CHECKS, *words.CHECKS, *requests.CHECKS, *files.CHECKS, *afs.CHECKS)
+_CHECKS = (*syntax.CHECKS, *words.CHECKS, *requests.CHECKS, *files.CHECKS, *afs.CHECKS, *surprises.CHECKS)
+_SUBMITS_AT_ONCE = 4
+_ABSENT = re.compile(r"(?i)no such (file|directory)|does not exist|can't (open|access)")
 _MOST_SHAPES = 20
 # These hold whatever an unknown macro turns out to be.
 _CERTAIN = {
@@ -37,7 +44,8 @@ _EXPLAINS = (
     (mismatch.UNKNOWN_ATTRIBUTE, (requests.NO_GPU,)),
     (syntax.WARNED, (syntax.UNUSED,)),
     (words.SHELL_VARIABLE, (files.SHARED_OUTPUT, files.MISSING_INPUT)),
-    (words.BARE_WORD, (mismatch.UNKNOWN_ATTRIBUTE, mismatch.NOT_A_NUMBER)),
+    (surprises.UNSET, (syntax.REFUSED, files.MISSING_INPUT)),
+    (words.BARE_WORD, (mismatch.UNKNOWN_ATTRIBUTE, mismatch.NOT_A_NUMBER, surprises.IDLE_POLICY)),
 )
 
 Matcher = Callable[[Sequence[Mapping[str, str]]], Verdicts | None]
@@ -54,10 +62,10 @@ class Checker:
         text = source.read(path)
         if isinstance(text, Finding):
             return [text]
-        if dag.is_dag(text):
-            return [*text.findings(), *(f for step in dag.steps(text, path.parent) for f in self._step(step))]
-        if step := next(dag.steps_using(path), None):
-            return self._text(text, step.directory, step.variables)
+        if dag_file.is_dag(text):
+            return self._dag(text, path)
+        if user := dag.user_of(path):
+            return self._step(*user, user[0].prepared())
         directory = self.directory_for(text)
         found = self._text(text, directory, None)
         if directory != Path():
@@ -72,18 +80,56 @@ class Checker:
             return Path()
         return min(Path(), beside, key=lambda directory: -_names_found(text, directory))
 
-    def _step(self, step: dag.Step) -> list[Finding]:
-        text = source.read(step.submit_file)
+    def _dag(self, text: source.Source, path: Path) -> list[Finding]:
+        graph = dag_file.read(text, path.parent)
+        found = [*text.findings(), *dag.faults(graph, path, dag_checker.objections(self.client, path))]
+        (steps, left_out), prepared = dag.to_check(graph), graph.prepared()
+        with ThreadPoolExecutor(_SUBMITS_AT_ONCE) as pool:
+            results = list(pool.map(lambda step: self._step(graph, step, prepared), steps))
+        places: dict[tuple[object, ...], list[tuple[Step, Finding]]] = {}
+        for step, findings in zip(steps, results, strict=True):
+            for finding in findings:
+                places.setdefault((finding.id, finding.severity, finding.file, finding.line), []).append(
+                    (step, finding)
+                )
+        found += (_for_nodes(graph, alike) for alike in places.values())
+        if left_out:
+            message = (
+                f"{counted(len(steps), 'node')} were checked, one of each kind first; "
+                f"{left_out:,} more were not."
+            )
+            found.append(
+                dag.PARTLY_CHECKED(
+                    message, "To check others, put them in a DAG of their own.", file=text.name
+                )
+            )
+        return found
+
+    def _step(self, graph: Dag, step: Step, prepared: Collection[str]) -> list[Finding]:
+        text = source.read(step.description) if isinstance(step.description, Path) else step.description
+        assert text
         if isinstance(text, Finding):
-            return [
-                step.statement.finding(source.UNREADABLE, f"{step.submit_file}: {text.message}", text.fix)
+            found = [
+                step.statement.finding(source.UNREADABLE, f"{step.description}: {text.message}", text.fix)
             ]
-        return self._text(text, step.directory, step.variables)
+        else:
+            found = self._text(
+                text, step.directory, graph.variables(step.name), prepared=step.name in prepared
+            )
+        if not isinstance(step.description, Path):
+            found = [finding for finding in found if finding.id != syntax.NO_QUEUE.id]
+        return list(_unless_written_first(found)) if step.name in prepared else found
 
     def _text(
-        self, text: source.Source, directory: Path, variables: Mapping[str, str] | None
+        self,
+        text: source.Source,
+        directory: Path,
+        variables: Mapping[str, str] | None,
+        *,
+        prepared: bool = False,
     ) -> list[Finding]:
-        facts, found = gather(text, DryRun(self.client, directory.absolute()), self.site, variables)
+        runner = DryRun(self.client, directory.absolute())
+        facts, found = gather(text, runner, self.site, variables, prepared=prepared)
         shapes = _shapes(facts.jobs)
         if shapes and (verdicts := self.match([job.ad for job in shapes])):
             site = replace(
@@ -95,7 +141,27 @@ class Checker:
             facts = replace(facts, site=site)
             for job, fit in zip(shapes, verdicts.fits, strict=True):
                 found += (_placed(each, job) for each in mismatch.mismatches(fit))
-        return judge(facts, [*text.findings(), *found])
+        return judge(facts, [*text.findings(), *lacking.lacks(facts, UserSide()), *found])
+
+
+def _unless_written_first(findings: Iterable[Finding]) -> Iterator[Finding]:
+    for finding in findings:
+        if finding.severity is Severity.ERROR and _ABSENT.search(finding.message):
+            earlier = "That is no fault if an earlier step of the DAG writes it."
+            yield replace(finding, severity=Severity.NOTE, evidence=(*finding.evidence, earlier))
+        elif not (finding.id == NOT_RUN.id and "standard input" in finding.message):
+            yield finding
+
+
+def _for_nodes(graph: Dag, alike: Sequence[tuple[Step, Finding]]) -> Finding:
+    """One finding for the nodes that have it, which names the first."""
+    step, finding = alike[0]
+    given = [statement for statement, _ in graph.given.get(step.name.lower(), ())]
+    if not given or (finding.line == step.statement.line and finding.file == step.statement.file):
+        return finding
+    others = f", and {counted(len(alike) - 1, 'more node')}" if alike[1:] else ""
+    where = f"For node {step.name} (VARS at {given[-1].file}:{given[-1].line}){others}."
+    return replace(finding, evidence=(where, *finding.evidence))
 
 
 def _names_found(text: source.Source, directory: Path) -> int:
@@ -124,7 +190,7 @@ def _placed(each: mismatch.Mismatch, job: Job) -> Finding:
 
 def judge(facts: SubmitFacts, so_far: Sequence[Finding]) -> list[Finding]:
     """Every finding, once for each line and kind, in the order of the file."""
-    found = [*so_far, *(finding for check in _CHECKS for finding in check(facts))]
+    found = [*(finding for check in _CHECKS for finding in check(facts)), *so_far]
     unsure = {(statement.file, statement.line) for statement in _unsure(facts, found)}
     if any(s.kind is Kind.INCLUDE and (s.file, s.line) in unsure for s in facts.statements):
         found = [f for f in found if f.line and f.id not in (syntax.UNUSED.id, syntax.MISSPELT_MACRO.id)]

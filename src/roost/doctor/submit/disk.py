@@ -1,5 +1,6 @@
 """A look at each file that the jobs name."""
 
+import contextlib
 import functools
 import itertools
 import os
@@ -8,16 +9,21 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
+from roost.doctor.sandbox.user_side import UserSide
 from roost.doctor.submit.facts import File, Job, Presence
 
 _HEAD_BYTES = 4096
+_MOST_DIRECTORIES = 20
+_MOST_FILES_SIZED = 5000
 
 
 def survey(jobs: Iterable[Job]) -> dict[PurePosixPath, File]:
     paths: dict[PurePosixPath | None, None] = {}
     programs = set()
+    sent: dict[PurePosixPath | None, None] = {}
     for job in jobs:
         programs.add(job.path(job.text("Cmd")))
+        sent |= dict.fromkeys(job.path(name) for _, name in job.inputs())
         first_argument = (job.text("Args") or job.text("Arguments")).partition(" ")[0]
         names = [".", job.text("Cmd"), first_argument, *(name for _, name in job.inputs())]
         paths |= dict.fromkeys(job.path(name) for name in names)
@@ -26,6 +32,12 @@ def survey(jobs: Iterable[Job]) -> dict[PurePosixPath, File]:
                 paths |= dict.fromkeys([path, path.parent])
     status = functools.cache(_status)
     files = {path: _look(Path(path), status) for path in paths if path}
+    directories = (path for path in sent if path and files[path].presence is Presence.DIRECTORY)
+    for path in itertools.islice(directories, _MOST_DIRECTORIES):
+        files[path] = _with_contents(files[path], Path(path))
+    missing = (path for path in sent if path and files[path].presence is Presence.MISSING)
+    for path in itertools.islice(missing, _MOST_DIRECTORIES):
+        files[path] = replace(files[path], near=str(UserSide().nearby(Path(path)) or ""))
     for path in programs:
         if path in files and files[path].presence is Presence.FILE and Path(path).is_file():
             with Path(path).open("rb") as program:
@@ -40,6 +52,27 @@ def files_in_inputs(job: Job, most: int) -> int:
     roots = filter(None, (job.path(name) for _, name in job.inputs()))
     names = (name for root in roots for _, folders, files in os.walk(root) for name in (*folders, *files))
     return sum(1 for _ in itertools.islice(names, most))
+
+
+def _with_contents(file: File, directory: Path) -> File:
+    walk = (
+        Path(folder, name) for folder, folders, names in os.walk(directory) for name in (*folders, *names)
+    )
+    found = {path: _status(path) for path in itertools.islice(walk, _MOST_FILES_SIZED)}
+    folders = {path for path, status in found.items() if status and stat.S_ISDIR(status.st_mode)}
+    sizes = [status.st_size for path, status in found.items() if status and path not in folders]
+    linked = min((str(path) for path in folders if path.is_symlink()), default="")
+    return replace(file, size_bytes=sum(sizes), count=len(sizes), linked_directory=linked)
+
+
+def first_rows(path: Path, most: int) -> list[str]:
+    with contextlib.suppress(OSError, ValueError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return [
+                    row.strip() for row in os.fsdecode(file.read(_HEAD_BYTES)).split("\n") if row.strip()
+                ][:most]
+    return []
 
 
 def interpreter(head: bytes) -> str:

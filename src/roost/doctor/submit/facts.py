@@ -1,13 +1,14 @@
 """What is known about one submit file once HTCondor has read it."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
 from pathlib import PurePosixPath
 
 from roost.condor.dry_run import Message
+from roost.condor.inquiry import Record
 from roost.doctor.scan import Kind, Statement, macros_in
 from roost.doctor.submit.queue import Queue
 from roost.model.finding import Finding, Rule
@@ -61,6 +62,17 @@ class Job:
         return (self.said(command) or self.queue).finding(rule, message, fix, evidence)
 
     @property
+    def record(self) -> Record:
+        """As the queue would give it."""
+        truths = {"true": True, "false": False}
+        return Record(
+            {
+                name: self.text(name) if value.startswith('"') else truths.get(value, self.number(name))
+                for name, value in self.ad.items()
+            }
+        )
+
+    @property
     def universe(self) -> str:
         return self.ad.get("jobuniverse", "")
 
@@ -78,9 +90,12 @@ class Job:
         """Each file that the job is sent, with the command that names it."""
         if self.ad.get("transferin") != "false" or self.text("ShouldTransferFiles") == "NO":
             yield "input", self.text("In")
-        image = getattr(self.said("container_image"), "value", None)
+        image = PurePosixPath(self.text("ContainerImage")).name
         for name in map(str.strip, self.text("TransferInput").split(",")):
-            yield "container_image" if name == image else "transfer_input_files", name
+            yield (
+                "container_image" if image and PurePosixPath(name).name == image else "transfer_input_files",
+                name,
+            )
         for name in self.text("JarFiles").split(","):
             yield "jar_files", name.strip()
 
@@ -101,6 +116,7 @@ class Presence(Enum):
 class File:
     presence: Presence
     size_bytes: int = 0
+    """For a directory that is sent: of all that is in it."""
     writable: bool = False
     runnable: bool = False
     head: bytes = b""
@@ -111,6 +127,12 @@ class File:
     """What is closed to other users, if anything is."""
     target: str = ""
     """The path, with links followed."""
+    count: int = 1
+    """For a directory that is sent: its files."""
+    linked_directory: str = ""
+    """For a directory that is sent: a link to a directory inside it."""
+    near: str = ""
+    """For a missing input: what may have been meant."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -145,6 +167,8 @@ class SubmitFacts:
     environment: frozenset[str] = frozenset()
     """The names of the user's environment variables."""
     in_dag: bool = False
+    first_rows: Mapping[Statement, Sequence[str]] = field(default_factory=dict)
+    """For each `queue ... from`, the start of its list."""
     conditional: frozenset[Statement] = frozenset()
     """The statements that stand inside an `if`."""
 

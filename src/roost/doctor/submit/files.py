@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import PurePosixPath
 
+from roost.doctor.sandbox.scripts import INTERPRETERS
 from roost.doctor.submit.disk import interpreter
 from roost.doctor.submit.facts import GRID, JAVA, PARALLEL, VM, File, Job, Presence, SubmitFacts
 from roost.doctor.submit.words import arguments_of
@@ -31,7 +32,6 @@ NOT_SENT = Rule(
 TOO_BIG = Rule("inputs-exceed-disk", Severity.WARNING, "The inputs are larger than `request_disk`.")
 
 _MAKES_DIRECTORIES_SINCE = (25,)
-_INTERPRETERS = re.compile(r"python[\d.]*|Rscript|julia|perl|ruby|node|octave|(ba|z)?sh")
 
 
 def inputs(facts: SubmitFacts) -> Iterator[Finding]:
@@ -49,7 +49,7 @@ def inputs(facts: SubmitFacts) -> Iterator[Finding]:
         names = list(found.values())
         others = f" (nor are {len(names) - 1} more)" if names[1:] else ""
         message = f"{names[0]} is not there{others}, so the job would be held once it is matched."
-        finding = job.finding(command, MISSING_INPUT, message, _finding_it(names[0], job))
+        finding = job.finding(command, MISSING_INPUT, message, _finding_it(names[0], job, facts))
         # An earlier step of the DAG may be the one that writes it.
         yield replace(finding, severity=Severity.NOTE) if facts.in_dag else finding
 
@@ -62,13 +62,18 @@ def _closed(facts: SubmitFacts, job: Job, file: File) -> str:
     return ""
 
 
-def _finding_it(name: str, job: Job) -> str:
+def _finding_it(name: str, job: Job, facts: SubmitFacts) -> str:
     if re.search(r"[*?]", name):
         return "Wildcards are not expanded here. Name the directory, or use `queue file matching PATTERN`."
     if re.search(r"[\s;]", name):
         return "Separate the names with commas."
     if name[0] in "\"'":
         return "Remove the quotes."
+    if (file := facts.file_at(job.path(name))) and file.near:
+        return (
+            f"Did you mean {os.path.relpath(file.near, job.text('Iwd'))}? Relative names start from "
+            f"{job.text('Iwd')}."
+        )
     return f"Make the file, or mend its name. Relative names start from {job.text('Iwd')}."
 
 
@@ -98,7 +103,7 @@ def scripts_left_behind(facts: SubmitFacts) -> Iterator[Finding]:
         sent = [name for _, name in job.inputs()]
         arriving = {part for name in sent for part in PurePosixPath(name).parts}
         unknown = script.startswith("/") or any(name.endswith(("/", ".")) for name in sent)
-        interpreted = _INTERPRETERS.fullmatch(PurePosixPath(job.text("Cmd")).name)
+        interpreted = INTERPRETERS.fullmatch(PurePosixPath(job.text("Cmd")).name)
         if interpreted and not unknown and PurePosixPath(script).parts[0] not in arriving:
             message = f"Only the executable is sent by itself, so the node would not find {script}."
             yield job.finding("arguments", NOT_SENT, message, f"Add {script} to transfer_input_files.")
@@ -129,9 +134,13 @@ def outputs(facts: SubmitFacts) -> Iterator[Finding]:
                 yield job.finding(command, CLOSED, message, "Choose a directory of your own.")
 
 
+def remaps_of(job: Job) -> dict[str, str]:
+    return dict(re.findall(r"\s*([^=;]+?)\s*=\s*([^;]+?)\s*(?:;|$)", job.text("TransferOutputRemaps")))
+
+
 def _returned(job: Job) -> Iterator[tuple[str, str]]:
     yield from ((command, name) for command, name in job.outputs() if command != "log")
-    remaps = dict(re.findall(r"\s*([^=;]+?)\s*=\s*([^;]+?)\s*(?:;|$)", job.text("TransferOutputRemaps")))
+    remaps = remaps_of(job)
     for name in filter(None, map(str.strip, job.text("TransferOutput").split(","))):
         # A name with no suffix may be a directory, into which each job adds files of its own.
         if PurePosixPath(name).suffix and not name.endswith("/"):

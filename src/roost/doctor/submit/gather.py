@@ -8,6 +8,7 @@ from pathlib import Path
 
 from roost.condor.dry_run import DryRun, Endless, Message, Outcome
 from roost.doctor import source
+from roost.doctor.sandbox.user_side import UserSide
 from roost.doctor.scan import ENDLESS, Kind, Statement, brief, nesting, scan, unbounded
 from roost.doctor.submit import disk, script
 from roost.doctor.submit.blame import blame
@@ -23,6 +24,7 @@ _MOST_WARNINGS = 50
 _MOST_BYTES = 300_000
 _MOST_FILES = 100_000
 _FEW_JOBS = 10
+_ROWS = 10
 _SENT = ("transferinputfiles", "containerimage")
 
 NOT_RUN = Rule(
@@ -44,6 +46,8 @@ class Reading:
     queues: dict[Statement, Queue] = field(default_factory=dict)
     inactive: list[Statement] = field(default_factory=list)
     conditional: frozenset[Statement] = frozenset()
+    prepared: bool = False
+    """Whether a step of its DAG runs first, and may write the files that it reads."""
 
     @property
     def usable(self) -> list[Statement]:
@@ -66,12 +70,28 @@ class Reading:
                 self.inactive = [s for s in self.statements if s not in active]
                 self.statements = [s for s in self.statements if s in active]
                 self.queues = {s: Queue.parse(value) for s, value in active.items() if s.kind is Kind.QUEUE}
+                if self.prepared:
+                    self.queues = {s: self._if_written(queue) for s, queue in self.queues.items()}
                 return True
             done.add(index := waiting[0])
             self.statements[index + 1 : index + 1] = self._included(self.statements[index], found[index])
         message = f"More than {_MOST_INCLUDES} files are included; one of them probably includes itself."
         self.findings.append(self.statements[index].finding(BAD_INCLUDE, message, "Remove the loop."))
         return False
+
+    def _if_written(self, queue: Queue) -> Queue:
+        """Items that an earlier step has yet to write are as unknown as those from standard input."""
+        if queue.mode == "from":
+            unwritten = queue.source[:1] != "(" and not source.is_file(self.runner.directory / queue.source)
+        else:
+            unwritten = queue.mode == "matching" and not UserSide().first(
+                self.runner.directory, queue.source.split()
+            )
+        return (
+            Queue(queue.count, queue.variables, "from", source="-")
+            if unwritten and not queue.external
+            else queue
+        )
 
     def _probe(self) -> dict[int, str] | None:
         if refusal := unbounded(self.statements):
@@ -180,10 +200,16 @@ def begin(text: source.Source, runner: DryRun, variables: Mapping[str, str]) -> 
 
 
 def gather(
-    text: source.Source, runner: DryRun, site: Site, dag_variables: Mapping[str, str] | None = None
+    text: source.Source,
+    runner: DryRun,
+    site: Site,
+    dag_variables: Mapping[str, str] | None = None,
+    *,
+    prepared: bool = False,
 ) -> tuple[SubmitFacts, list[Finding]]:
     """The facts, and what went wrong in getting them. Statements on line 0 are ours, not the user's."""
     reading = begin(text, runner, dag_variables or {})
+    reading.prepared = prepared
     jobs: list[Job] = []
     total = 0
     try:
@@ -208,9 +234,16 @@ def gather(
         disk.survey(jobs),
         frozenset(os.environ),
         dag_variables is not None,
+        {s: rows for s, queue in reading.queues.items() if (rows := _first_rows(s, queue, runner.directory))},
         reading.conditional,
     )
     return facts, reading.findings
+
+
+def _first_rows(statement: Statement, queue: Queue, directory: Path) -> Sequence[str]:
+    if queue.mode != "from" or queue.qualifier or queue.external:
+        return ()
+    return statement.body[:-1][:_ROWS] or disk.first_rows(directory / queue.source, _ROWS)
 
 
 def _sample(reading: Reading) -> tuple[int, list[Job]]:

@@ -99,6 +99,11 @@ def _unused(facts: SubmitFacts, message: Message, statement: Statement) -> Itera
         return
     if statement.key.startswith(("gpus_", "require_gpus")) and statement.key in COMMANDS:
         fix = "It counts only together with `request_gpus = 1`."
+    elif statement.key in ("machine_count", "node_count"):
+        fix = (
+            "It gives no cores: it is for the parallel universe. "
+            f"Write `request_cpus = {brief(statement.value)}`."
+        )
     elif statement.key in COMMANDS or re.match(r"(vm|ec2|gce|azure|arc|batch|deferral)_", statement.key):
         fix = "It does not apply to this kind of job; remove it."
     else:

@@ -41,6 +41,7 @@ _OPERATOR = re.compile(r"\d?>>?(&\d|[\w./$-]*)|&>.*|<[\w./-]*|\|\|?|&&?|;|`.*")
 _TIGHT_OPERATOR = re.compile(
     r"[\w./-]+(?:(>>?)[\w/-]+\.(?:txt|out|log|err|csv|dat|json)|(\|)(?:sort|tee|grep|gzip|head|tail|wc)|(;))"
 )
+_DOUBLED_QUOTES = re.compile(r""""(?:[^']*\s)?''([^\s'][^' ]* [^']*)''(?=\s|"$)""")
 _SHELLS = re.compile(r"(ba|da|z|k|t?c)?sh")
 # These give operators, `$` and `*` a meaning of their own, or hand them to a shell.
 _EVALUATORS = re.compile(
@@ -123,6 +124,9 @@ def shell_in_arguments(facts: SubmitFacts) -> Iterator[Finding]:
             yield statement.finding(
                 QUOTING, message, f'Write `{statement.name} = "{brief(statement.value)}"`.'
             )
+        elif doubled := _DOUBLED_QUOTES.match(statement.value):
+            message = f"Two single quotes are an empty group, so `{doubled[1]}` is not one argument."
+            yield statement.finding(QUOTING, message, f"Write '{doubled[1]}', with one quote on each side.")
         elif found := next(filter(None, map(_operator, loose)), None):
             word, operator = found
             place = f"one of the program's {len(words)} arguments" if words[1:] else "the program's argument"

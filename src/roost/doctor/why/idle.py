@@ -2,26 +2,21 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from datetime import timedelta
 
-from roost.condor.demand import limits_named
 from roost.condor.fit import Fit, Room
 from roost.condor.inquiry import Negotiation
 from roost.doctor.mismatch import describe, mismatches
 from roost.doctor.scan import brief
-from roost.doctor.why.facts import Case
+from roost.doctor.why import claims, limits
+from roost.doctor.why.facts import Case, span
 from roost.doctor.why.supply import FULL_SIZE, supply
+from roost.doctor.why.unmatched import outside_matchmaking
 from roost.model.finding import Finding, Rule, Severity
 from roost.model.resources import Resources
-from roost.units import counted, format_span
+from roost.units import counted
 
 NEGOTIATOR_DOWN = Rule("negotiator-down", Severity.ERROR, "No negotiator answers, so no job is matched.")
 NO_NODES = Rule("no-nodes", Severity.WARNING, "The pool has no execute node at present.")
-DEFERRED = Rule("job-deferred", Severity.NOTE, "The job asked to start later.")
-NEEDS_NO_NODE = Rule("waits-on-submit-host", Severity.NOTE, "The job's universe is not matched with nodes.")
-SCHEDD_FULL = Rule("max-jobs-running", Severity.WARNING, "The submit host runs as many jobs as it may.")
-LIMIT = Rule("concurrency-limit", Severity.WARNING, "A concurrency limit that the job names is reached.")
-CEILING = Rule("share-used-up", Severity.WARNING, "The user's ceiling or the group's quota is reached.")
 BUSY = Rule("nodes-busy", Severity.NOTE, "The job fits, once running jobs make room.")
 CLOSED = Rule(
     "nodes-closed", Severity.NOTE, "The nodes that suit the job are draining, or their owners use them."
@@ -33,15 +28,6 @@ NOT_OFFERED = Rule(
 NEXT_CYCLE = Rule("about-to-start", Severity.NOTE, "A node has room, and the job awaits the negotiator.")
 
 _OFFERED_PER_CYCLE = 20
-_ELSEWHERE = {
-    7: ("runs on the submit host, which has not started it", "See START_SCHEDULER_UNIVERSE in its settings."),
-    9: ("waits at the remote site", "`condor_q -grid` shows its state there."),
-    11: (
-        "is a parallel job, and waits for dedicated nodes",
-        "The nodes' DedicatedScheduler must name this schedd.",
-    ),
-    12: ("runs on the submit host, which has not started it", "See START_LOCAL_UNIVERSE in its settings."),
-}
 
 
 def negotiator_down(subject: str, negotiation: Negotiation) -> Finding:
@@ -51,17 +37,20 @@ def negotiator_down(subject: str, negotiation: Negotiation) -> Finding:
 
 
 def idle(case: Case) -> list[Finding]:
-    job, fit = case.job, case.kind.fit
-    if elsewhere := _ELSEWHERE.get(int(job.number("JobUniverse"))):
-        return [NEEDS_NO_NODE(f"{case.subject} {elsewhere[0]}.", elsewhere[1])]
+    fit = case.kind.fit
+    if elsewhere := outside_matchmaking(case):
+        return list(limits.deferred(case)) or [elsewhere]
     if fit is None:
         return []
-    blocks = [*_never(case, fit), *_blocked(case)]
+    down = [negotiator_down(f"{case.subject} waits", case.negotiation)] if case.negotiation.trouble else []
+    blocks = [*_never(case, fit), *down, *limits.binding(case)]
     if blocks:
         return blocks
     live = [room for room in fit.rooms if not room.for_sale]
-    if any(_has_room(room, fit) for room in live):
-        return [_next_cycle(case, fit), *_outranked(case, waiting_only=True)]
+    if case.free_nodes:
+        if unclaimed := claims.unclaimed(case):
+            return [unclaimed]
+        return [_next_cycle(case), *_outranked(case, waiting_only=True)]
     growth = list(supply(case, fit))
     if not live:
         message = f"{case.subject} waits because the pool has no execute node."
@@ -71,10 +60,6 @@ def idle(case: Case) -> list[Finding]:
     crowd = [_busy(case, fit, live), *_outranked(case, waiting_only=False)]
     # A pool at its full size is merely busy; anything else that stops its growth is the news.
     return [*crowd, *growth] if all(finding.id == FULL_SIZE.id for finding in growth) else [*growth, *crowd]
-
-
-def _has_room(room: Room, fit: Fit) -> bool:
-    return not room.closed and room.free.holds(fit.request or Resources())
 
 
 def _unseen(case: Case) -> tuple[str, ...]:
@@ -89,63 +74,18 @@ def _never(case: Case, fit: Fit) -> Iterator[Finding]:
         yield case.at(command, replace(finding, message=message, evidence=finding.evidence + _unseen(case)))
 
 
-def _blocked(case: Case) -> Iterator[Finding]:
-    job = case.job
-    if case.negotiation.trouble:
-        yield negotiator_down(f"{case.subject} waits", case.negotiation)
-    wait_s = (
-        max(job.number("DeferralTime") - job.number("DeferralPrepTime"), job.number("JobCoolDownExpiration"))
-        - case.now
-    )
-    if wait_s > 0:
-        message = f"{case.subject} is not due for another {format_span(timedelta(seconds=wait_s))}."
-        yield case.at("deferral_time", DEFERRED(message, "Wait, or change deferral_time or the cron_ lines."))
-    most = case.schedd.values.get("maxjobsrunning")
-    if most is not None and case.schedd.number("TotalRunningJobs") >= most:
-        message = (
-            f"{case.subject} waits because the submit host already runs its limit of {counted(most, 'job')}."
-        )
-        yield SCHEDD_FULL(message, "The admin can raise MAX_JOBS_RUNNING, at 2 MiB of memory a job.")
-    for name, each in limits_named(job.text("ConcurrencyLimits")).items():
-        if (limit := case.negotiation.limits.get(name)) and limit.used + each > limit.limit:
-            message = (
-                f"{case.subject} waits for the concurrency limit `{name}`: "
-                f"{limit.used:,.12g} of {limit.limit:,.12g} are in use, and it needs {each:,.12g}."
-            )
-            wait = "Wait for those jobs to end" if each <= limit.limit else "Ask for fewer"
-            yield case.at(
-                "concurrency_limits", LIMIT(message, f"{wait}, or have the admin raise {name.upper()}_LIMIT.")
-            )
-    mine = case.negotiation.users.get(_submitter(case))
-    if mine and 0 < mine.ceiling < mine.cores + max(1, job.number("RequestCpus")):
-        message = (
-            f"{case.subject} waits because you use {mine.cores:g} of your ceiling of {mine.ceiling:g} cores."
-        )
-        yield CEILING(message, "Wait for your jobs to end, or ask for `condor_userprio -setceiling`.")
-    elif "quota" in job.text("LastRejMatchReason"):
-        message = f"{case.subject} waits because its group, {job.text('AcctGroup')}, has used up its quota."
-        yield CEILING(message, "`condor_userprio -quotas` shows each group's use; the admin sets the shares.")
-
-
-def _submitter(case: Case) -> str:
-    user, group = case.job.text("User"), case.job.text("AccountingGroup")
-    return f"{group}@{user.partition('@')[2]}" if group else user
-
-
 def _waited(case: Case) -> str:
-    return (
-        f"It has waited {format_span(timedelta(seconds=case.now - case.job.number('EnteredCurrentStatus')))}."
-    )
+    return f"It has waited {case.since('EnteredCurrentStatus')}."
 
 
-def _next_cycle(case: Case, fit: Fit) -> Finding:
-    free = [room.name for room in fit.rooms if not room.for_sale and _has_room(room, fit)]
-    cycle = format_span(timedelta(seconds=case.negotiation.cycle_s))
+def _next_cycle(case: Case) -> Finding:
+    free = case.free_nodes
+    cycle = span(case.negotiation.cycle_s)
     evidence = [_waited(case), f"The negotiator's last cycles were {cycle} apart."]
     if rejection := case.job.text("LastRejMatchReason"):
         evidence.append(f"When it last passed the job over, it said: {brief(rejection)}.")
     waited_s = case.now - case.job.number("EnteredCurrentStatus")
-    mine = case.negotiation.users.get(_submitter(case))
+    mine = case.negotiation.users.get(case.submitter)
     others = mine.waiting - case.kind.count if mine else 0
     if waited_s > max(60, 5 * case.negotiation.cycle_s) and others >= _OFFERED_PER_CYCLE and not rejection:
         message = (
@@ -188,7 +128,7 @@ def _busy(case: Case, fit: Fit, live: list[Room]) -> Finding:
 
 def _outranked(case: Case, *, waiting_only: bool) -> Iterator[Finding]:
     users = case.negotiation.users
-    if (mine := users.get(_submitter(case))) is None:
+    if (mine := users.get(case.submitter)) is None:
         return
     ahead = sorted(
         (each.priority, name, each)
@@ -204,7 +144,7 @@ def _outranked(case: Case, *, waiting_only: bool) -> Iterator[Finding]:
         evidence = tuple(
             f"{name}: priority {each.priority:,.0f}, {counted(int(each.cores), 'core')} in use, "
             f"{counted(each.waiting, 'job')} waiting."
-            for _, name, each in [*ahead[:5], (0, _submitter(case), mine)]
+            for _, name, each in [*ahead[:5], (0, case.submitter, mine)]
         )
         fix = (
             "Priority recovers while you use less; "

@@ -1,28 +1,35 @@
 """Puts the answer together for the jobs that were asked about."""
 
 import contextlib
+import functools
 import re
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from datetime import timedelta
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
-from roost.condor import inquiry
+from roost.condor import inquiry, job_history, obstacles, policy_clauses
 from roost.condor.adverts import Prospect
 from roost.condor.bindings import Bindings
+from roost.condor.client import Client
 from roost.condor.demand import limits_named
-from roost.condor.inquiry import DONE, HELD, IDLE, REMOVED, SUSPENDED, Jobs, Kind, Negotiation
+from roost.condor.inquiry import DONE, HELD, IDLE, REMOVED, RUNNING, Jobs, Kind, Negotiation, Record
+from roost.condor.job_history import Ended
+from roost.doctor.sandbox.user_side import UserSide
 from roost.doctor.scan import brief
-from roost.doctor.why import idle, stopped
-from roost.doctor.why.facts import Case, Scaler
-from roost.doctor.why.traces import traces
+from roost.doctor.why import dag, ended, held, idle, loops, running, unmatched
+from roost.doctor.why.facts import Case, Scaler, Traces
+from roost.doctor.why.program import ending
+from roost.doctor.why.running import NOTHING_WAITS
+from roost.doctor.why.stages import Stage, stage_of
+from roost.doctor.why.traces import DaemonLogs, last_lines, traces, with_daemon_logs
 from roost.errors import BatchUnavailable
 from roost.model.finding import Finding, Rule, Severity
 from roost.render.knob import string
-from roost.units import counted, format_span
+from roost.units import counted
 
 NO_SUCH_JOB = Rule("no-such-job", Severity.ERROR, "Neither the queue nor the recent history has that job.")
-NOTHING_WAITS = Rule("nothing-waits", Severity.NOTE, "The jobs are running, or there are none.")
+HISTORY_UNREAD = Rule("history-unread", Severity.NOTE, "The jobs that have ended could not be looked at.")
 NO_COLLECTOR = Rule("collector-down", Severity.ERROR, "The collector does not answer, so no job is matched.")
 PAUSED = Rule("factory-paused", Severity.WARNING, "The schedd has stopped making a cluster's jobs.")
 MORE_KINDS = Rule("more-jobs", Severity.NOTE, "The jobs are of too many kinds to explain them all at once.")
@@ -30,6 +37,7 @@ MORE_KINDS = Rule("more-jobs", Severity.NOTE, "The jobs are of too many kinds to
 JOB_ID = re.compile(r"(\d{1,18})(?:\.(\d{0,18}))?", re.ASCII)
 QUERY_S = 20
 _HISTORY_S = 10
+_GLANCE_S = 5
 _LONG_QUEUE_S = 120
 
 
@@ -47,40 +55,109 @@ def ask_negotiator(bindings: Bindings, limits: Sequence[str] = ()) -> Negotiatio
         return Negotiation(f"it hangs ({error.message})")
 
 
+def schedd_logs(bindings: Bindings, schedd: str = "") -> tuple[Path | None, Path | None]:
+    """Where a schedd, by default the pool's first, has SchedLog and ShadowLog."""
+    try:
+        return bindings.call(obstacles.log_files, schedd, timeout=_GLANCE_S)
+    except BatchUnavailable:
+        return None, None
+
+
 @dataclass(frozen=True)
 class Inquirer:
     bindings: Bindings
     prospects: Sequence[Prospect] = ()
     scaler: Callable[[], Scaler | None] = lambda: None
     """Asked only when a job waits for a node that could be started."""
+    client: Client | None = None
+    """For the output of a job that is still on its node."""
+    node_logs: Callable[[str], Path | None] = lambda node: None
+    """A node's LOG directory, if it is on this machine."""
+    side: UserSide = field(default_factory=UserSide)
 
     def about(self, job_ids: Sequence[str]) -> list[Finding]:
-        found = self._jobs(" || ".join(map(_constraint, job_ids)))
-        if found.running == 1 and not found.kinds and len(job_ids) == 1:
-            return [self._absent(job_ids[0])]
+        constraint = " || ".join(map(_constraint, job_ids))
+        found = self._jobs(constraint, alone=len(job_ids) == 1)
         named = job_ids[: 2 * inquiry.MOST_KINDS]
         if len(named) == 1:
-            gone = [] if found.kinds or found.running or found.paused else named
+            present = [bool(found.kinds or found.running or found.paused)]
         else:
             present = self.bindings.call(inquiry.queued, list(map(_constraint, named)), timeout=QUERY_S)
-            gone = [job_id for job_id, there in zip(named, present, strict=True) if not there]
-        return [*self._judge(found), *_running(found), *map(self._absent, gone)]
+        return self._judge(found, [self._past(*each) for each in zip(named, present, strict=True)])
 
     def of_user(self, owner: str | None) -> list[Finding]:
         """With no owner, everyone's jobs."""
-        found = self._jobs(f"Owner == {string(owner)}" if owner else "true")
-        whose = f"{owner} has" if owner else "There are"
-        nothing = NOTHING_WAITS(
-            f"{whose} no jobs in the queue.", "Name a job, a cluster or a node to ask about it."
-        )
-        return [*self._judge(found), *_running(found)] or [nothing]
+        constraint = f"Owner == {string(owner)}" if owner else "true"
+        if findings := self._judge(self._jobs(constraint, alone=False), []):
+            return findings
+        evidence: tuple[str, ...] = ()
+        with contextlib.suppress(BatchUnavailable):
+            if last := self.bindings.call(job_history.latest, constraint, timeout=_GLANCE_S):
+                how = "was removed" if last.number("JobStatus") == REMOVED else ending(last) or "finished"
+                evidence = (
+                    f"The last to end, {last.job_id}, {how}; "
+                    f"`roost why {last.number('ClusterId')}` says more.",
+                )
+        message = f"{f'{owner} has' if owner else 'There are'} no jobs in the queue."
+        return [NOTHING_WAITS(message, "Name a job, a cluster or a node to ask about it.", evidence=evidence)]
 
-    def _jobs(self, constraint: str) -> Jobs:
+    def _jobs(self, constraint: str, *, alone: bool) -> Jobs:
+        """Of running jobs, only DAGs and stalled ones are looked at, and one that is named `alone`."""
         # A schedd that hangs is given up on quickly; one that answers gets the time that a long queue takes.
         self.bindings.call(inquiry.queued, ["true"], timeout=QUERY_S)
-        return self.bindings.call(inquiry.jobs, constraint, self.prospects, timeout=_LONG_QUEUE_S)
+        found = self.bindings.call(inquiry.jobs, constraint, self.prospects, timeout=_LONG_QUEUE_S)
+        single = alone and found.running <= 1 and not found.kinds
+        notable = "true" if single else f"({dag.IS_DAGMAN}) || ({running.MAY_HAVE_STALLED})"
+        jobs = self.bindings.call(
+            obstacles.running, f"({constraint}) && ({notable})", inquiry.MOST_KINDS, timeout=QUERY_S
+        )
+        known = {kind.job.job_id for kind in found.kinds}
+        kinds = [
+            Kind(job)
+            for job in jobs
+            if job.job_id not in known
+            and (single or dag.is_dagman(job) or running.has_stalled(job, time.time()))
+        ]
+        # The schedd does not count what it runs itself.
+        counted_too = sum(kind.job.number("JobUniverse") != 7 for kind in kinds)
+        return replace(found, kinds=(*found.kinds, *kinds), running=max(0, found.running - counted_too))
 
-    def _judge(self, found: Jobs) -> list[Finding]:
+    def _past(self, job_id: str, queued: bool) -> Ended | Finding:
+        """Those of the jobs so named that have left the queue, or why there is nothing to tell."""
+        cluster, _, proc = job_id.partition(".")
+        try:  # A long history takes minutes to search.
+            if not proc:
+                past = self.bindings.call(job_history.of_cluster, int(cluster), timeout=_HISTORY_S)
+            elif not queued and (
+                job := self.bindings.call(job_history.latest, _constraint(job_id), timeout=_HISTORY_S)
+            ):
+                past = Ended((Kind(job),))
+            else:
+                past = Ended()
+        except BatchUnavailable as error:
+            if queued:
+                message = f"The jobs of {job_id} that have ended were not looked at: {error.message}."
+                return HISTORY_UNREAD(message, f"`condor_history {job_id}` lists them.")
+            past = Ended()
+        if queued or past.kinds:
+            return past
+        message = f"There is no job {job_id} in the queue or its recent history."
+        return NO_SUCH_JOB(message, "`condor_q` lists your jobs; each submit host numbers its own.")
+
+    def _judge(self, found: Jobs, past: Sequence[Ended | Finding]) -> list[Finding]:
+        shared = self._shared(found)
+        every = [*found.kinds, *(kind for each in past if isinstance(each, Ended) for kind in each.kinds)]
+        findings = [each for kind in found.kinds for each in judge(self._case(shared, kind), every)]
+        findings += _remarks(found)
+        for each in (each for each in past if isinstance(each, Ended)):
+            cases = (self._case(replace(shared, siblings=each), kind) for kind in each.kinds)
+            findings += [finding for case in cases for finding in judge(case, every)]
+        # What is wrong comes first, then what runs, and last what could not be found.
+        absent = [each for each in past if isinstance(each, Finding)]
+        return [*findings, *_running(found), *absent]
+
+    def _shared(self, found: Jobs) -> Case:
+        """What is the same for every job. Each question is asked only if some job's answer rests on it."""
         matched = [kind for kind in found.kinds if kind.fit]
         limits = sorted(
             {name for kind in matched for name in limits_named(kind.job.text("ConcurrencyLimits"))}
@@ -88,46 +165,65 @@ class Inquirer:
         negotiation = ask_negotiator(self.bindings, limits) if matched else Negotiation()
         could_grow = any(room.for_sale for kind in matched if kind.fit for room in kind.fit.rooms)
         scaler = self.scaler() if could_grow and not negotiation.trouble else None
-        now = time.time()
-        cases = [Case(kind, now, traces(kind.job), found.schedd, negotiation, scaler) for kind in found.kinds]
-        return [*(finding for case in cases for finding in judge(case)), *_remarks(found)]
+        shared = Case(
+            Kind(Record({})), time.time(), Traces(), found.schedd, negotiation, scaler, side=self.side
+        )
+        grouped = any(
+            kind.job.text("AccountingGroup") or "quota" in kind.job.text("LastRejMatchReason")
+            for kind in matched
+        )
+        if grouped and not negotiation.trouble:
+            shared = replace(shared, quotas=self.bindings.call(obstacles.quotas, timeout=QUERY_S))
+        if any(kind.job.number("JobUniverse") == unmatched.PARALLEL for kind in matched):
+            dedicated = self.bindings.call(obstacles.dedicated_schedulers, timeout=QUERY_S)
+            shared = replace(shared, dedicated_schedulers=dedicated)
+        return shared
 
-    def _absent(self, job_id: str) -> Finding:
-        """For a job that does not wait: it runs, has ended, or never was."""
-        constraint = _constraint(job_id)
-        job = self.bindings.call(inquiry.running_job, constraint, timeout=QUERY_S)
-        with contextlib.suppress(BatchUnavailable):  # A long history takes minutes to search.
-            job = job or self.bindings.call(inquiry.finished_job, constraint, timeout=_HISTORY_S)
-        if job is None:
-            message = f"There is no job {job_id} in the queue or its recent history."
-            return NO_SUCH_JOB(message, "`condor_q` lists your jobs; each submit host numbers its own.")
-        return judge(Case(Kind(job), time.time(), traces(job)))[0]
+    def _case(self, shared: Case, kind: Kind) -> Case:
+        job, found = kind.job, traces(kind.job)
+        schedd, status = job.text("GlobalJobId").partition("#")[0], job.number("JobStatus")
+        if kind.fit and (policy := unmatched.POLICIES.get(int(job.number("JobUniverse")))):
+            question = schedd, job.job_id, policy.replace("_", "")
+            kind = replace(
+                kind, fit=self.bindings.call(obstacles.fit_on_submit_host, *question, timeout=QUERY_S)
+            )
+        elif status == RUNNING and running.has_stalled(job, shared.now):
+            found = replace(found, stdout=self._peek(job), stderr=self._peek(job, "-no-stdout", "-stderr"))
+        elif status not in (DONE, REMOVED) and (
+            stage_of(job) is not Stage.MATCHED or replace(shared, kind=kind).free_nodes
+        ):
+            found = with_daemon_logs(found, job, DaemonLogs(*self._logs_of(schedd), self.node_logs))
+        reason = job.text("RemoveReason") if status == REMOVED else job.text("HoldReason")
+        if policy_text := re.search(r"expression '(.*)' evaluated to TRUE", reason):
+            fired = self.bindings.call(policy_clauses.fired, policy_text[1], job, timeout=QUERY_S)
+            found = replace(found, policy=tuple(brief(line, 400) for line in fired))
+        return replace(shared, kind=kind, traces=found)
+
+    @functools.cached_property
+    def _logs_of(self) -> Callable[[str], tuple[Path | None, Path | None]]:
+        return functools.cache(functools.partial(schedd_logs, self.bindings))
+
+    def _peek(self, job: Record, *options: str) -> tuple[str, ...]:
+        with contextlib.suppress(BatchUnavailable):
+            if self.client:
+                return last_lines(
+                    self.client.run("condor_tail", *options, job.job_id, timeout=_GLANCE_S).stdout
+                )
+        return ()
 
 
-def judge(case: Case) -> list[Finding]:
+def judge(case: Case, others: Sequence[Kind] = ()) -> list[Finding]:
+    """`others` are the jobs that are explained beside it."""
     status = case.job.number("JobStatus")
     if status == HELD:
-        return [stopped.held(case)]
+        return [held.held(case)]
+    if dag.is_dagman(case.job) and (status != IDLE or ending(case.job)):
+        return dag.overview(case, others)
     if status in (DONE, REMOVED):
-        return [stopped.ended(case)]
-    loop = stopped.looping(case)
-    waits = idle.idle(case) if status == IDLE else [_under_way(case)]
+        return ended.ended(case)
+    loop = loops.looping(case)
+    waits = idle.idle(case) if status == IDLE else [running.under_way(case)]
     return [loop, *(finding for finding in waits if finding.severity is not Severity.NOTE)] if loop else waits
-
-
-def _under_way(case: Case) -> Finding:
-    job = case.job
-    node = job.text("RemoteHost").rpartition("@")[2] or "the submit host"
-    since = format_span(timedelta(seconds=case.now - job.number("EnteredCurrentStatus")))
-    if job.number("JobStatus") == SUSPENDED:
-        message = f"{case.subject} has been suspended on {node} for {since}."
-        return NOTHING_WAITS(message, "It goes on when the node's owner leaves, or after `condor_continue`.")
-    doing = (
-        "sending its files to or from"
-        if job.values.get("transferringinput") or job.values.get("transferringoutput")
-        else "running on"
-    )
-    return NOTHING_WAITS(f"{case.subject} has been {doing} {node} for {since}.", "Nothing is wrong.")
 
 
 def _running(found: Jobs) -> Iterator[Finding]:

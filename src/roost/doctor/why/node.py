@@ -7,8 +7,9 @@ from datetime import timedelta
 
 from roost.condor.fit import Fit
 from roost.condor.inquiry import Negotiation, Startd
-from roost.doctor.mismatch import describe, values_of
+from roost.doctor.mismatch import broken_slot, describe, values_of
 from roost.doctor.scan import brief
+from roost.doctor.why.claims import UNCLAIMED, claim_trouble
 from roost.doctor.why.idle import negotiator_down
 from roost.model.finding import Finding, Rule, Severity
 from roost.model.pool_view import Node, NodeState
@@ -45,6 +46,8 @@ class NodeFacts:
     """The last trouble in its logs, if they are on this machine."""
     faults: tuple[Finding, ...] = ()
     """What `doctor` finds on it, if it is on this machine."""
+    failed_claim: str = ""
+    """Why this machine's schedd last failed to claim it, if no job has started there since."""
 
 
 def explain(facts: NodeFacts) -> list[Finding]:
@@ -123,6 +126,8 @@ def _closed(facts: NodeFacts, node: Node) -> Iterator[Finding]:
             else f"`roost drain {name} --cancel` reopens it."
         )
         yield DRAINING(message, fix)
+    elif broken := startd.slot.text("SlotBrokenReason"):
+        yield broken_slot(f"{name} takes no jobs", broken)
     elif startd.start in ("false", "undefined", "error", "none"):
         message = f"{name} refuses every job: its START is {startd.start.replace('none', 'undefined')}."
         fix = "If that was not meant, START is broken or misspelt; `roost doctor` there shows the line."
@@ -133,6 +138,11 @@ def _closed(facts: NodeFacts, node: Node) -> Iterator[Finding]:
             message,
             "It takes jobs again once it is left alone.",
             evidence=(f"START is {brief(startd.start, 300)}",),
+        )
+    elif facts.failed_claim:
+        cause, fix = claim_trouble(name, facts.failed_claim)
+        yield UNCLAIMED(
+            f"{name} is matched with jobs, but {cause}.", fix, evidence=(f"SchedLog: {facts.failed_claim}",)
         )
     elif not (node.free.cpus and node.free.memory_mib):
         spent = "memory" if node.free.cpus else "cores"
@@ -155,6 +165,8 @@ def _unsuited(job: str, fit: Fit) -> Iterator[str]:
 def _open(facts: NodeFacts, node: Node) -> Finding:
     name, kinds = facts.name, facts.startd.kinds
     free = f"It runs {counted(len(node.claims), 'job')}, and has {describe(node.free)} free."
+    if node.total.cpus < (cores := facts.startd.slot.number("TotalCpus")):
+        free += f" Its slots have only {node.total.cpus} of its {cores:g} cores; see its SLOT_TYPE_ settings."
     if not kinds and (silent := ", ".join(facts.startd.silent)):
         message = f"{name} is in order. Whether jobs are waiting is unknown: {silent} does not answer."
         return READY(message, "Run `roost doctor` there.", evidence=(free,))

@@ -1,0 +1,87 @@
+"""What can keep a job waiting although a node suits it. Runs in the bindings' process."""
+
+import contextlib
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from roost.condor import fit, job_kinds, observe
+from roost.condor.ads import Ad
+from roost.condor.inquiry import Record, _schedds
+from roost.condor.library import htcondor
+from roost.model.resources import UNLIMITED_DISK_MIB, Resources
+from roost.render.knob import string
+
+
+class GroupQuota(NamedTuple):
+    name: str
+    cores: float
+    """For the group and those below it."""
+    used: float
+    configured: float
+    """A number of cores, or a share of the parent's if it is below 1."""
+    takes_surplus: bool
+
+
+def quotas() -> list[GroupQuota]:
+    for ad in observe.collector()[0].query(htcondor.AdType.Negotiator):
+        with contextlib.suppress(htcondor.HTCondorException):
+            return [
+                GroupQuota(
+                    group.text("name"),
+                    group.number("subtreequota"),
+                    max(group.number("hierweightedresourcesused"), group.number("weightedresourcesused")),
+                    group.number("configquota"),
+                    group.text("surpluspolicy") != "no",
+                )
+                for group in map(Ad, htcondor.Negotiator(ad).getPriorities())
+                if "subtreequota" in group.values
+            ]
+    return []
+
+
+def dedicated_schedulers() -> list[str]:
+    """The schedds for whose parallel jobs some node is set aside."""
+    slots = observe.collector()[0].query(
+        htcondor.AdType.Startd, "isString(DedicatedScheduler)", ["DedicatedScheduler"]
+    )
+    return sorted({Ad(slot).text("dedicatedscheduler").partition("@")[2] for slot in slots})
+
+
+def _schedd_ad(name: str) -> Any | None:
+    constraint = f"Name == {string(name)}" if name else "true"
+    return next(iter(observe.collector()[0].query(htcondor.AdType.Schedd, constraint)), None)
+
+
+def log_files(schedd: str) -> tuple[Path | None, Path | None]:
+    """SchedLog and ShadowLog. With no name, those of the first schedd that the pool lists."""
+    if (ad := _schedd_ad(schedd)) is None:
+        return None, None
+    knobs = htcondor.RemoteParam(ad)
+    return Path(knobs.get("SCHEDD_LOG", "")), Path(knobs.get("SHADOW_LOG", ""))
+
+
+def fit_on_submit_host(schedd: str, job_id: str, start: str) -> fit.Fit | None:
+    """The schedd compares a job that it runs itself with its own ad, in which `start` names its policy."""
+    if (own := _schedd_ad(schedd)) is None or start not in own:
+        return None
+    # It knows these of its host, and does not advertise them.
+    knobs, cpus, memory_mib = (
+        htcondor.RemoteParam(own),
+        *(int(Ad(own).number(f"detected{n}")) for n in ("cpus", "memory")),
+    )
+    own.update({name: knobs[name.upper()] for name in ("Arch", "OpSys", "OpSysAndVer")})
+    own.update({"Cpus": cpus, "Memory": memory_mib, "Start": own.lookup(start)})
+    host = Ad(own)
+    size = Resources(cpus, memory_mib, UNLIMITED_DISK_MIB, 0)
+    machine = fit.Machine(host, size, fit.Room(schedd, False, size, False, ()))
+    park = fit.Park([machine], {name.lower(): name for name in own})
+    return next(
+        (fit.fit(Ad(job), park) for job in htcondor.Schedd(own).query(job_kinds.named([job_id]))), None
+    )
+
+
+def running(constraint: str, most: int) -> list[Record]:
+    found = (
+        ad for schedd in _schedds() for ad in schedd.query(f"JobStatus == 2 && {constraint}", limit=most)
+    )
+    return [Record.of(Ad(ad)) for ad in found]

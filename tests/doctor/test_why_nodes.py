@@ -1,0 +1,141 @@
+"""Nodes that have joined and run nothing, each with a fault of its own, on real daemons."""
+
+from dataclasses import replace
+
+import pytest
+
+from roost.controller import supervisor
+from roost.engine import master
+from tests.doctor.jobs import Project
+from tests.support.pools import HEAD
+from tests.support.waiting import wait_until
+
+pytestmark = pytest.mark.scenarios
+
+FAULTS = {
+    # It advertises an address on which nothing listens, as it would from behind NAT.
+    "nat": "TCP_FORWARDING_HOST = 127.0.0.2",
+    "greedy": "SLOT_TYPE_1 = cpus=2, disk=900TB",
+    "comma": "SLOT_TYPE_1 = cpus=4 disk=50%, memory=100%",
+    "homeless": "EXECUTE = $(LOCAL_DIR)/gone/execute\nDISK =",
+    "wrapped": "USER_JOB_WRAPPER = $(LOCAL_DIR)/gone.sh",
+    "stubborn": "SEC_DEFAULT_AUTHENTICATION_METHODS = FS, IDTOKENS\nALLOW_ADMINISTRATOR = ada@elsewhere",
+    "sound": "",
+}
+GROUP = """
+[groups.{0}]
+roles = ["execute"]
+provider = "here"
+size = {{ min = 1, max = 1 }}
+machines = [{{ type = "small", cpus = 4, memory = "4GiB", disk = "10GiB" }}]
+"""
+QUOTAS = """
+[htcondor.knobs]
+GROUP_NAMES = "physics, chemistry"
+GROUP_QUOTA_physics = "1"
+GROUP_QUOTA_DYNAMIC_chemistry = "0.01"
+GROUP_ACCEPT_SURPLUS = "false"
+"""
+
+
+@pytest.fixture(scope="module")
+def pool(pools):
+    """The faults are put in behind roost's back, since `up` and the controller would keep them out."""
+    pool = pools.up(HEAD + QUOTAS + "".join(map(GROUP.format, FAULTS)))
+    wait_until(lambda: len(pool.ads("condor_status")) == len(FAULTS), "the nodes", 300)
+    supervisor.stop(pool.state.root)
+    nodes = pool.elastic_nodes()
+    master.stop(nodes)
+    before = {ad["MyAddress"] for ad in pool.ads("condor_status")}
+    for node in nodes:
+        with node.config.open("a") as file:
+            file.write(f"\n{FAULTS[node.id.partition('-')[0]]}\n")
+        node.start(pool.context.engine)
+    wait_until(
+        lambda: len({ad["MyAddress"] for ad in pool.ads("condor_status")} - before) == len(FAULTS),
+        "their return",
+        300,
+    )
+    return pool
+
+
+def node_of(pool, group):
+    return next(node for node in pool.elastic_nodes() if node.id.startswith(group))
+
+
+def submit(pool, group, lines="", until="true"):
+    project = Project("sleep 3000", f'requirements = RoostGroup == "{group}"\nlog = job.log\n{lines}')
+    cluster = project.submit(pool, pool.directory / group)
+    wait_until(
+        lambda: pool.ads("condor_q", "-constraint", f"ClusterId == {cluster} && ({until})"), until, 300
+    )
+    return cluster
+
+
+def why(pool, subject):
+    findings = pool.json("why", subject, check=False)["findings"]
+    return {each["id"]: " ".join([each["message"], *each["evidence"], each["fix"]]) for each in findings}
+
+
+def test_a_node_that_the_schedd_cannot_reach(pool):
+    cluster = submit(pool, "nat", until="FirstJobMatchDate > 0")
+    said = wait_until(lambda: why(pool, cluster).get("claim-fails"), "the claim to fail")
+    assert "the schedd cannot reach it" in said and "CCB_ADDRESS" in said and "127.0.0.2" in said
+    assert "the schedd cannot reach it" in why(pool, node_of(pool, "nat").id)["claim-fails"]
+    pool.tool("condor_rm", cluster)
+
+
+@pytest.mark.parametrize(
+    ("group", "reason"), [("greedy", "Not enough Disk"), ("homeless", "execute directory")]
+)
+def test_a_broken_slot_is_not_blamed_on_start(pool, group, reason):
+    for findings in (why(pool, submit(pool, group)), why(pool, node_of(pool, group).id)):
+        assert reason in findings["slot-broken"]
+        assert "START" not in str(findings)
+    assert group == "greedy" or "gone/execute, which is not there" in findings["missing-path"]
+
+
+def test_doctor_does_not_blame_start_either(pool):
+    said = str(pool.json("doctor", check=False)["findings"])
+    assert "Not enough Disk" in said and "START" not in said
+
+
+def test_a_slot_type_that_lacks_a_comma(pool):
+    findings = why(pool, node_of(pool, "comma").id)
+    assert "`SLOT_TYPE_1 = cpus=4, disk=50%, memory=100%`" in findings["slot-type-comma"]
+    assert "only 1 of its 4 cores" in str(findings)
+
+
+def test_a_missing_wrapper_is_a_failure_to_start(pool):
+    cluster = submit(pool, "wrapped", until="NumShadowStarts >= 4")
+    findings = why(pool, cluster)
+    assert "restart-loop" not in findings
+    assert "in a loop: Cannot find/execute USER_JOB_WRAPPER" in findings["start-loop"]
+    assert "#" not in findings["start-loop"], "a claim's id must not be shown"
+    assert "USER_JOB_WRAPPER names" in why(pool, node_of(pool, "wrapped").id)["missing-path"]
+    pool.tool("condor_rm", cluster)
+
+
+def test_a_groups_quota_with_its_numbers(pool):
+    submit(pool, "sound", "accounting_group = physics", "JobStatus == 2")
+    for group, numbers in (
+        ("physics", "which is 1 core: 1 in use, and it needs 1"),
+        ("chemistry", "GROUP_QUOTA_DYNAMIC_chemistry is 0.01"),
+    ):
+        cluster = submit(pool, "sound", f"accounting_group = {group}\nrequest_memory = 256MB")
+        said = wait_until(
+            lambda cluster=cluster: why(pool, cluster).get("share-used-up"), "the quota to bind"
+        )
+        assert f"its group, {group}," in said and numbers in said
+
+
+@pytest.mark.parametrize(
+    ("group", "words"),
+    [("stubborn", "who lacks the right ADMINISTRATOR"), ("sound", "cannot tell who you are")],
+)
+def test_a_nodes_own_condor_off_is_denied(pool, group, words):
+    node = node_of(pool, group)
+    assert "own-master-refuses" not in why(pool, node.id)
+    own = replace(pool.context.client, config=node.config)
+    own.run("condor_off", "-startd")
+    assert words in wait_until(lambda: why(pool, node.id).get("own-master-refuses"), "the refusal")
