@@ -12,7 +12,7 @@ from roost.condor.activity import Activity, Finished
 from roost.condor.batch import CondorBatch
 from roost.condor.bindings import Bindings
 from roost.condor.client import Client
-from roost.condor.inquiry import Record
+from roost.condor.inquiry import PlainAd
 from roost.condor.knobs import NO_CONFIG
 from roost.condor.survey import Survey
 from roost.controller.act import Actor
@@ -169,7 +169,7 @@ class TestHostsWithOneFirstLabel:
     )
 
     def test_doctor_misses_the_one_that_is_absent(self):
-        masters = tuple(Record({"machine": name}) for name in ("head", "N1.bio.example.org"))
+        masters = tuple(PlainAd({"machine": name}) for name in ("head", "N1.bio.example.org"))
         (finding,) = absent_hosts(Survey(masters), self.POOL)
         assert "n1.phys.example.org" in finding.message
 

@@ -6,7 +6,7 @@ import pytest
 from roost import engine
 from roost.condor.client import Client
 from roost.doctor.submit.check import Checker
-from roost.doctor.submit.facts import Site
+from roost.doctor.submit.facts import SubmitHost
 from roost.engine.install import version_key
 
 FILES = {
@@ -33,7 +33,7 @@ FILES = {
 @pytest.fixture(scope="session")
 def checker():
     tools = engine.ensure()
-    return Checker(Client(Path("ONLY_ENV"), tools), Site(version_key(tools.version)))
+    return Checker(Client(Path("ONLY_ENV"), tools), SubmitHost(version_key(tools.version)))
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@
 import pytest
 
 from roost.doctor.submit.check import Checker
-from roost.doctor.submit.facts import Site
+from roost.doctor.submit.facts import SubmitHost
 
 # The lines, from line 3; the finding; its line; words of the message or the fix.
 FAULTS = [
@@ -244,14 +244,14 @@ def test_a_directory_that_is_closed_to_the_user(check, project, line):
 def test_a_private_directory_is_closed_to_jobs_that_run_as_nobody(checker, project):
     project.chmod(0o700)
     (project / "job.sub").write_text("executable = run.sh\nshould_transfer_files = no\nqueue\n")
-    strict = Checker(checker.client, Site(checker.site.version, runs_as_nobody=True))
+    strict = Checker(checker.client, SubmitHost(checker.site.version, runs_as_nobody=True))
     assert checker.file(project / "job.sub") == []
     assert "nobody" in strict.file(project / "job.sub")[0].message
 
 
 def test_older_releases_do_not_make_an_output_directory(checker, project):
     (project / "job.sub").write_text("executable = run.sh\noutput = results/o\nqueue\n")
-    (finding,) = Checker(checker.client, Site((23, 9, 6))).file(project / "job.sub")
+    (finding,) = Checker(checker.client, SubmitHost((23, 9, 6))).file(project / "job.sub")
     assert (finding.id, finding.fix) == ("missing-directory", f"mkdir -p {project}/results")
 
 

@@ -8,7 +8,7 @@ from datetime import timedelta
 
 import pytest
 
-from roost.condor.inquiry import Record
+from roost.condor.inquiry import PlainAd
 from roost.condor.survey import Survey
 from roost.doctor.host import examine
 from roost.doctor.host import pool as pool_checks
@@ -150,7 +150,7 @@ def test_machines_that_disagree(pools):
 
 
 def ad(machine, **values):
-    return Record(
+    return PlainAd(
         {"machine": machine, "name": f"slot1@{machine}", "myaddress": "<10.0.0.5:9618>", "start": True}
         | values
     )

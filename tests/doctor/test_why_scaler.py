@@ -5,7 +5,7 @@ import time
 import pytest
 
 from roost.condor.fit import Fit, Room
-from roost.condor.inquiry import Kind, Negotiation, Record, Standing
+from roost.condor.inquiry import JobKind, Negotiation, PlainAd, Standing
 from roost.doctor.why.facts import Case, Scaler
 from roost.doctor.why.jobs import judge
 from roost.model import snapshot
@@ -74,9 +74,9 @@ def test_what_binds_is_named_with_what_lifts_it(cause, detail, rule, lifts):
     )
     seen = snapshot.Snapshot(time.time(), PoolView(queues=(Queue("q", (mine, other)),)))
     fit = Fit(SMALL, 0, 1, LARGE, 1, (), 1, (), (Room("cloud/n2-standard-16", True, LARGE, False, ()),))
-    job = Record({"clusterid": 7, "procid": 0, "jobstatus": 1, "jobuniverse": 5, "user": "ada@x"})
+    job = PlainAd({"clusterid": 7, "procid": 0, "jobstatus": 1, "jobuniverse": 5, "user": "ada@x"})
     (finding,) = judge(
-        Case(Kind(job, 1, fit), seen.now, scaler=Scaler(seen, Plan(shortfalls=shortfalls), True))
+        Case(JobKind(job, 1, fit), seen.now, scaler=Scaler(seen, Plan(shortfalls=shortfalls), True))
     )
     assert (finding.id, finding.message) == (rule, f"Job 7.0 gets no new node: {detail}.")
     assert lifts in finding.fix
@@ -85,6 +85,8 @@ def test_what_binds_is_named_with_what_lifts_it(cause, detail, rule, lifts):
 @pytest.mark.parametrize(("waiting", "rule"), [(21, "not-offered"), (1, "about-to-start")])
 def test_a_job_beside_a_free_node_that_the_schedd_never_offers(waiting, rule):
     fit = Fit(SMALL, 1, 0, LARGE, 1, (), 1, (), (Room("lab01", False, LARGE, False, ()),))
-    job = Record({"clusterid": 7, "procid": 0, "jobstatus": 1, "user": "ada@x", "enteredcurrentstatus": 0})
+    job = PlainAd({"clusterid": 7, "procid": 0, "jobstatus": 1, "user": "ada@x", "enteredcurrentstatus": 0})
     negotiation = Negotiation(users={"ada@x": Standing(500, 0, waiting, -1)})
-    assert [finding.id for finding in judge(Case(Kind(job, 1, fit), 600, negotiation=negotiation))] == [rule]
+    assert [finding.id for finding in judge(Case(JobKind(job, 1, fit), 600, negotiation=negotiation))] == [
+        rule
+    ]

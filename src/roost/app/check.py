@@ -22,7 +22,7 @@ from roost.condor.knobs import NO_CONFIG
 from roost.doctor import source
 from roost.doctor.submit import dag
 from roost.doctor.submit.check import Checker
-from roost.doctor.submit.facts import Site
+from roost.doctor.submit.facts import SubmitHost
 from roost.doctor.submit.rewrite import rewrite
 from roost.engine.install import version_key
 from roost.errors import RoostError
@@ -109,12 +109,12 @@ def _add_offerings(pool: _Pool, context: Context, client: Client) -> None:
     pool.prospects = [batch.prospect(offering) for offering in offerings]
 
 
-def _site(client: Client, context: Context | None) -> Site:
+def _site(client: Client, context: Context | None) -> SubmitHost:
     version = client.engine.version if client.engine else client.run("condor_version").stdout.split()[1]
     limit = client.run("condor_config_val", "-subsystem", "SCHEDD", "-eval", "MAX_JOBS_PER_SUBMISSION")
-    most_jobs = int(limit.stdout) if re.fullmatch(r"\d+\s*", limit.stdout) else Site(()).most_jobs
+    most_jobs = int(limit.stdout) if re.fullmatch(r"\d+\s*", limit.stdout) else SubmitHost(()).most_jobs
     nobody = context is not None and context.pool.users.run_as == "nobody" and not context.pool.local
-    return Site(version_key(version), most_jobs, runs_as_nobody=nobody)
+    return SubmitHost(version_key(version), most_jobs, runs_as_nobody=nobody)
 
 
 class Mended(NamedTuple):

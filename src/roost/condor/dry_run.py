@@ -37,7 +37,7 @@ class Message:
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class DryRunResult:
     accepted: bool
     messages: tuple[Message, ...]
     jobs: tuple[Mapping[str, str], ...] = ()
@@ -56,20 +56,20 @@ class DryRun:
     client: Client
     directory: Path
 
-    def jobs(self, text: str, timeout: float = 20) -> Outcome:
+    def jobs(self, text: str, timeout: float = 20) -> DryRunResult:
         accepted, output, messages = self._submit(text, timeout, "-terse", "-dry-run:cluster=1,full")
         ads = (
             {name.lower(): value for name, value in re.findall(r"^(\S+) = (.*)", block, re.MULTILINE)}
             for block in output.split("\n\n")
         )
         jobs = tuple(ad for ad in ads if "procid" in ad)
-        return Outcome(accepted, messages, jobs, len(jobs))
+        return DryRunResult(accepted, messages, jobs, len(jobs))
 
-    def count(self, text: str, timeout: float = 20) -> Outcome:
+    def count(self, text: str, timeout: float = 20) -> DryRunResult:
         """As a factory, which counts the jobs and makes none."""
         accepted, output, messages = self._submit(text, timeout, "-factory", "-terse", "-dry-run:cluster=1")
         last = re.search(r"^1\.0 - 1\.(\d+)", output, re.MULTILINE)
-        return Outcome(accepted, messages, count=int(last[1]) + 1 if last else 0)
+        return DryRunResult(accepted, messages, count=int(last[1]) + 1 if last else 0)
 
     def _submit(self, text: str, timeout: float, *options: str) -> tuple[bool, str, tuple[Message, ...]]:
         engine = self.client.engine

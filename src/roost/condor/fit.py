@@ -58,7 +58,7 @@ class Fit:
     """With no `request`: the submit command at fault."""
 
 
-class Machine(NamedTuple):
+class Candidate(NamedTuple):
     ad: Ad
     """As it is when empty."""
     capacity: Resources
@@ -68,7 +68,7 @@ class Machine(NamedTuple):
 class Park(NamedTuple):
     """The live nodes, and the machines that could be started."""
 
-    machines: list[Machine]
+    machines: list[Candidate]
     names: Mapping[str, str]
     """The attributes that typical machines have, by their names in lower case."""
 
@@ -77,7 +77,7 @@ def park(
     collector: Any | None, jobs: Iterable[Ad], prospects: Sequence[adverts.Prospect], only: str = "true"
 ) -> Park:
     reads = frozenset().union(*map(matching.read_by, jobs))
-    machines: list[Machine] = []
+    machines: list[Candidate] = []
     examples: list[Any] = []
     if collector is not None:
         projection = {*slots.ATTRIBUTES, *reads, *(f"totalslot{name}" for name in reads)}
@@ -91,14 +91,14 @@ def park(
     for prospect in prospects:
         ad, offering = adverts.advert(prospect)[0], prospect.offering
         room = Room(f"{offering.group}/{offering.machine}", True, offering.resources, False, ())
-        machines.append(Machine(ad, offering.resources, room))
+        machines.append(Candidate(ad, offering.resources, room))
         examples.append(ad.raw)
     if "availablegpus" in reads and collector is not None:
         _return_gpus(collector, machines)
     return Park(machines, {name.lower(): name for ad in examples for name in ad})
 
 
-def _live(slot: Ad, reads: frozenset[str]) -> Machine:
+def _live(slot: Ad, reads: frozenset[str]) -> Candidate:
     node = slots.node([slot], "", "")
     closed = node.state in ("draining", "owner")
     name = slot.text("roostnodeid") or slot.text("machine")
@@ -106,10 +106,10 @@ def _live(slot: Ad, reads: frozenset[str]) -> Machine:
     for attribute in reads:
         if (total := slot.values.get(f"totalslot{attribute}")) is not None:
             slot.raw[attribute] = slot.values[attribute] = total
-    return Machine(slot, slots.capacity(slot), room)
+    return Candidate(slot, slots.capacity(slot), room)
 
 
-def _return_gpus(collector: Any, machines: Sequence[Machine]) -> None:
+def _return_gpus(collector: Any, machines: Sequence[Candidate]) -> None:
     """A busy node lists only its free GPUs, but still describes them all."""
     busy = {machine.ad.text("name"): machine.ad for machine in machines}
     for whole in collector.query(htcondor.AdType.Startd, "PartitionableSlot && GPUs < TotalSlotGPUs"):
@@ -155,7 +155,9 @@ def _unreadable_request(job: Ad) -> str:
     return f"request_{next(faulty, 'memory')}"
 
 
-def _accepted(text: str, job: Ad, machines: Sequence[Machine], *, by_machine: bool = False) -> list[Machine]:
+def _accepted(
+    text: str, job: Ad, machines: Sequence[Candidate], *, by_machine: bool = False
+) -> list[Candidate]:
     """Evaluated once for all the machines that agree on what the expression reads."""
     try:
         expression = classad.ExprTree(text)

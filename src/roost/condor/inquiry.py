@@ -36,13 +36,13 @@ _PRIVATE = ("environment", "env")
 
 
 @dataclass(frozen=True, slots=True)
-class Record:
+class PlainAd:
     """An ad, without the bindings. Expressions are `None`."""
 
     values: Mapping[str, Any]
 
     @classmethod
-    def of(cls, ad: Ad) -> "Record":
+    def of(cls, ad: Ad) -> "PlainAd":
         values = {name: None if ad.expression(name) else value for name, value in ad.values.items()}
         values |= {name: ad.number(name) for name in values if re.match("request|memoryusage|deferral", name)}
         return cls({name: value for name, value in values.items() if name not in _PRIVATE})
@@ -61,23 +61,23 @@ class Record:
 
 
 @dataclass(frozen=True, slots=True)
-class Kind:
+class JobKind:
     """One job, and how many are like it."""
 
-    job: Record
+    job: PlainAd
     count: int = 1
     fit: Fit | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class Jobs:
-    kinds: tuple[Kind, ...] = ()
+    kinds: tuple[JobKind, ...] = ()
     running: int = 0
     """Those that run untroubled, and are in no kind."""
     left_out: int = 0
-    paused: tuple[Record, ...] = ()
+    paused: tuple[PlainAd, ...] = ()
     """Factories that have stopped making jobs."""
-    schedd: Record = field(default_factory=lambda: Record({}))
+    schedd: PlainAd = field(default_factory=lambda: PlainAd({}))
     collector_trouble: str = ""
 
 
@@ -128,10 +128,10 @@ def jobs(constraint: str, prospects: Sequence[Prospect]) -> Jobs:
         summary = schedd.query(f"({constraint}) && {_UNTROUBLED}", opts=htcondor.QueryOpt.SummaryOnly)
         stopped = f"({constraint}) && JobMaterializePaused > 0 && JobMaterializePauseReason isnt undefined"
         clusters = schedd.query(f"ProcId is undefined && {stopped}", opts=htcondor.QueryOpt.IncludeClusterAd)
-        paused += [Record.of(Ad(ad)) for ad in clusters[:5]]
+        paused += [PlainAd.of(Ad(ad)) for ad in clusters[:5]]
         found, left_out, running = found + kinds, left_out + others, running + int(summary[0]["Running"])
     idle = [ad for ad, _ in found if ad.number("jobstatus") == IDLE]
-    park, trouble, own = None, "", Record({})
+    park, trouble, own = None, "", PlainAd({})
     try:
         if idle:
             collector = observe.collector()[0]
@@ -139,10 +139,12 @@ def jobs(constraint: str, prospects: Sequence[Prospect]) -> Jobs:
             name = string(idle[0].text("globaljobid").partition("#")[0])
             wanted = ["MaxJobsRunning", "TotalRunningJobs", "RoostPool"]
             listed = collector.query(htcondor.AdType.Schedd, f"Name == {name}", wanted)
-            own = Record.of(Ad(listed[0])) if listed else own
+            own = PlainAd.of(Ad(listed[0])) if listed else own
     except BatchUnavailable as error:
         trouble = error.message
-    fitted = (Kind(Record.of(ad), n, fit.fit(ad, park) if park and ad in idle else None) for ad, n in found)
+    fitted = (
+        JobKind(PlainAd.of(ad), n, fit.fit(ad, park) if park and ad in idle else None) for ad, n in found
+    )
     return Jobs(tuple(fitted), running, left_out, tuple(paused), own, trouble)
 
 
@@ -151,14 +153,14 @@ def queued(constraints: Sequence[str]) -> list[bool]:
     return [any(schedd.query(each, ["ClusterId"], limit=1) for schedd in schedds) for each in constraints]
 
 
-def running_job(constraint: str) -> Record | None:
+def running_job(constraint: str) -> PlainAd | None:
     ads = (ad for schedd in _schedds() for ad in schedd.query(constraint, limit=1))
-    return next((Record.of(Ad(ad)) for ad in ads), None)
+    return next((PlainAd.of(Ad(ad)) for ad in ads), None)
 
 
-def finished_job(constraint: str) -> Record | None:
+def finished_job(constraint: str) -> PlainAd | None:
     ads = (ad for schedd in _schedds() for ad in schedd.history(constraint, [], match=1))
-    return next((Record.of(Ad(ad)) for ad in ads), None)
+    return next((PlainAd.of(Ad(ad)) for ad in ads), None)
 
 
 def negotiation(limits: Sequence[str] = ()) -> Negotiation:
@@ -196,12 +198,12 @@ def _limits(collector: Any, negotiator: Any, names: Sequence[str]) -> dict[str, 
 
 
 @dataclass(frozen=True, slots=True)
-class Startd:
+class StartdAnswer:
     node: Node | None
-    slot: Record
-    master: Record | None
+    slot: PlainAd
+    master: PlainAd | None
     start: str = ""
-    kinds: tuple[Kind, ...] = ()
+    kinds: tuple[JobKind, ...] = ()
     """The waiting jobs, each compared with this node alone."""
     others: tuple[str, ...] = ()
     """If no node has that name: the names that nodes have."""
@@ -221,18 +223,18 @@ def _named(collector: Any, name: str) -> str:
     return f"Machine == {string(meant[0])}" if meant else f"({like})"
 
 
-def startd(name: str) -> Startd:
+def startd(name: str) -> StartdAnswer:
     collector = observe.collector()[0]
     named = _named(collector, name.rpartition("@")[2])
-    master = next((Record.of(Ad(ad)) for ad in collector.query(htcondor.AdType.Master, named)), None)
+    master = next((PlainAd.of(Ad(ad)) for ad in collector.query(htcondor.AdType.Master, named)), None)
     ads = [Ad(ad) for ad in collector.query(htcondor.AdType.Startd, f"{named} && {slots.CONSTRAINT}")]
     if not ads:
         masters = collector.query(htcondor.AdType.Master, projection=["Machine"])
-        return Startd(None, Record({}), master, others=tuple(Ad(ad).text("machine") for ad in masters))
-    node, slot = slots.node(ads, "", ads[0].text("roostpool")), Record.of(ads[0])
+        return StartdAnswer(None, PlainAd({}), master, others=tuple(Ad(ad).text("machine") for ad in masters))
+    node, slot = slots.node(ads, "", ads[0].text("roostpool")), PlainAd.of(ads[0])
     start = ads[0].expression("start") or str(ads[0].values.get("start", "undefined")).lower()
     heard, silent = queues.ask(collector, lambda schedd, _: _kinds(schedd, demand.WAITING)[0]).partial()
     waiting = [kind for _, found in heard for kind in found]
     park = fit.park(collector, [ad for ad, _ in waiting], (), named)
-    kinds = tuple(Kind(Record.of(ad), count, fit.fit(ad, park)) for ad, count in waiting)
-    return Startd(node, slot, master, start, kinds, silent=silent)
+    kinds = tuple(JobKind(PlainAd.of(ad), count, fit.fit(ad, park)) for ad, count in waiting)
+    return StartdAnswer(node, slot, master, start, kinds, silent=silent)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from roost.condor.ads import Ad
-from roost.condor.inquiry import REMOVED, Kind, Record, _schedds
+from roost.condor.inquiry import REMOVED, JobKind, PlainAd, _schedds
 from roost.condor.job_kinds import MOST_KINDS, named
 
 MOST_JOBS = 20_000
@@ -16,38 +16,38 @@ _ENDED_BEFORE = "EnteredCurrentStatus < {} && LeaveJobInQueue =?= false"
 
 
 @dataclass(frozen=True, slots=True)
-class Ended:
-    kinds: tuple[Kind, ...] = ()
+class EndedJobs:
+    kinds: tuple[JobKind, ...] = ()
     """A job for each way of ending, and for each node of a DAG that failed."""
     failures: Mapping[str, int] = field(default_factory=dict)
     """How many jobs failed on each node."""
     successes: Mapping[str, int] = field(default_factory=dict)
 
 
-def failed(job: Record) -> bool:
+def failed(job: PlainAd) -> bool:
     """Whether its program ended badly."""
     by_status = job.values.get("exitcode") not in (None, job.number("JobSuccessExitCode"))
     return job.values.get("exitbysignal") is True or by_status
 
 
-def last_node(job: Record) -> str:
+def last_node(job: PlainAd) -> str:
     return (job.text("RemoteHost") or job.text("LastRemoteHost")).rpartition("@")[2]
 
 
-def of_cluster(cluster: int) -> Ended:
+def of_cluster(cluster: int) -> EndedJobs:
     """For a DAG, its nodes' jobs too."""
     for schedd in _schedds():
         own = f"ClusterId == {cluster}"
         for first in schedd.query(own, ["QDate"], limit=1) or schedd.history(own, ["QDate"], match=1):
             return _ended(schedd, f"{own} || DAGManJobId =?= {cluster}", int(Ad(first).number("qdate")))
-    return Ended()
+    return EndedJobs()
 
 
-def _ended(schedd: Any, constraint: str, submitted: int) -> Ended:
+def _ended(schedd: Any, constraint: str, submitted: int) -> EndedJobs:
     since = _ENDED_BEFORE.format(submitted)
     wanted = [*_OUTCOME, "ClusterId", "ProcId", "LastRemoteHost", "DAGNodeName"]
     rows = [
-        Record(Ad(row).values) for row in schedd.history(constraint, wanted, match=MOST_JOBS, since=since)
+        PlainAd(Ad(row).values) for row in schedd.history(constraint, wanted, match=MOST_JOBS, since=since)
     ]
     # The history runs backwards, so this keeps a DAG node's last attempt.
     attempts = {row.text("DAGNodeName"): row.number("ClusterId") for row in reversed(rows)}
@@ -61,17 +61,17 @@ def _ended(schedd: Any, constraint: str, submitted: int) -> Ended:
     ads = schedd.history(named(counts), [], match=len(counts), since=since) if counts else []
     jobs = sorted((_whole(Ad(ad)) for ad in ads), key=lambda job: list(counts).index(job.job_id))
     ran = [row for row in rows if row.number("JobStatus") != REMOVED]
-    return Ended(
-        tuple(Kind(job, counts[job.job_id]) for job in jobs),
+    return EndedJobs(
+        tuple(JobKind(job, counts[job.job_id]) for job in jobs),
         Counter(last_node(row) for row in ran if failed(row)),
         Counter(last_node(row) for row in ran if not failed(row)),
     )
 
 
-def latest(constraint: str) -> Record | None:
+def latest(constraint: str) -> PlainAd | None:
     ads = (ad for schedd in _schedds() for ad in schedd.history(constraint, [], match=1))
     return next((_whole(Ad(ad)) for ad in ads), None)
 
 
-def _whole(ad: Ad) -> Record:
-    return Record({**Record.of(ad).values, "environment": ad.text("environment"), "env": ad.text("env")})
+def _whole(ad: Ad) -> PlainAd:
+    return PlainAd({**PlainAd.of(ad).values, "environment": ad.text("environment"), "env": ad.text("env")})

@@ -15,14 +15,14 @@ _LARGE_CLUSTER = 1000
 _SAMPLE = 40
 
 
-class _Group(NamedTuple):
+class _JobGroup(NamedTuple):
     status: int
     size: int
     first: str
     last: str
 
 
-class Chosen(NamedTuple):
+class ChosenJobs(NamedTuple):
     jobs: list[tuple[Ad, int]]
     """Whole ads, each with the number of jobs that are like it."""
     left_out: int
@@ -30,7 +30,7 @@ class Chosen(NamedTuple):
     """Whether some cluster's jobs all differ, so that only its first and last were taken."""
 
 
-def choose(schedd: Any, constraint: str) -> Chosen:
+def choose(schedd: Any, constraint: str) -> ChosenJobs:
     """The commonest kinds. Grouping thousands of jobs that all differ would take the schedd seconds."""
     parts = _groups(schedd, constraint, ("jobstatus", "clusterid", *_HISTORY), limit=_LARGE_CLUSTER)
     large = {part.first.partition(".")[0] for part in parts if part.size > _LARGE_CLUSTER}
@@ -41,14 +41,14 @@ def choose(schedd: Any, constraint: str) -> Chosen:
         others = "".join(f"ClusterId != {cluster} && " for cluster in varied)
         groups = _groups(schedd, others + constraint, _ALIKE)
     total = sum(group.size for group in (*groups, *sampled))
-    groups += [_Group(part.status, 1, job, job) for part in sampled for job in {part.first, part.last}]
+    groups += [_JobGroup(part.status, 1, job, job) for part in sampled for job in {part.first, part.last}]
     ranked = sorted(groups, key=lambda group: (-group.size, _numbers(group.first)))
     # One of each status comes first, so that a held job is not lost among many kinds of idle ones.
     leaders = {group.status: group for group in reversed(ranked)}.values()
     counts = {group.first: group.size for group in list(dict.fromkeys([*leaders, *ranked]))[:MOST_KINDS]}
     ads = {id_of(ad): ad for ad in map(Ad, schedd.query(named(counts), limit=len(counts)))} if counts else {}
     jobs = [(ads[job], counts[job]) for job in sorted(ads, key=_numbers)]
-    return Chosen(jobs, total - sum(counts.values()), bool(sampled))
+    return ChosenJobs(jobs, total - sum(counts.values()), bool(sampled))
 
 
 def named(job_ids: Iterable[str]) -> str:
@@ -60,14 +60,14 @@ def id_of(job: Ad) -> str:
     return f"{job.number('clusterid')}.{job.number('procid')}"
 
 
-def _groups(schedd: Any, constraint: str, alike: Sequence[str], limit: int = -1) -> list[_Group]:
+def _groups(schedd: Any, constraint: str, alike: Sequence[str], limit: int = -1) -> list[_JobGroup]:
     rows = schedd.query(
         constraint, list({*alike, *names_in(constraint)}), opts=htcondor.QueryOpt.GroupBy, limit=limit
     )
     ends = ((row, str(row["JobIds"]).split()) for row in rows)
     # A reader that falls behind is sent some rows twice.
     return list(
-        dict.fromkeys(_Group(row["JobStatus"], int(row["JobCount"]), ids[0], ids[-1]) for row, ids in ends)
+        dict.fromkeys(_JobGroup(row["JobStatus"], int(row["JobCount"]), ids[0], ids[-1]) for row, ids in ends)
     )
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from roost.condor import fit, job_kinds, observe
 from roost.condor.ads import Ad
-from roost.condor.inquiry import Record, _schedds
+from roost.condor.inquiry import PlainAd, _schedds
 from roost.condor.library import htcondor
 from roost.model.resources import UNLIMITED_DISK_MIB, Resources
 from roost.render.knob import string
@@ -73,15 +73,15 @@ def fit_on_submit_host(schedd: str, job_id: str, start: str) -> fit.Fit | None:
     own.update({"Cpus": cpus, "Memory": memory_mib, "Start": own.lookup(start)})
     host = Ad(own)
     size = Resources(cpus, memory_mib, UNLIMITED_DISK_MIB, 0)
-    machine = fit.Machine(host, size, fit.Room(schedd, False, size, False, ()))
+    machine = fit.Candidate(host, size, fit.Room(schedd, False, size, False, ()))
     park = fit.Park([machine], {name.lower(): name for name in own})
     return next(
         (fit.fit(Ad(job), park) for job in htcondor.Schedd(own).query(job_kinds.named([job_id]))), None
     )
 
 
-def running(constraint: str, most: int) -> list[Record]:
+def running(constraint: str, most: int) -> list[PlainAd]:
     found = (
         ad for schedd in _schedds() for ad in schedd.query(f"JobStatus == 2 && {constraint}", limit=most)
     )
-    return [Record.of(Ad(ad)) for ad in found]
+    return [PlainAd.of(Ad(ad)) for ad in found]

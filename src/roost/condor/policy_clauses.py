@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator
 
 from roost.condor.ads import names_in
-from roost.condor.inquiry import IDLE, Record
+from roost.condor.inquiry import IDLE, PlainAd
 from roost.condor.library import classad
 
 _TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|\|\||[()]')
 
 
-def fired(expression: str, job: Record) -> list[str]:
+def fired(expression: str, job: PlainAd) -> list[str]:
     """Each alternative that was true of the job as it was just before, with the values that it read."""
     status = job.number("LastJobStatus")
     began = job.number("QDate") if status == IDLE else job.number("JobCurrentStartDate")

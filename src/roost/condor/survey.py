@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 from roost.condor import observe, slots
 from roost.condor.ads import Ad
 from roost.condor.client import Client
-from roost.condor.inquiry import Record
+from roost.condor.inquiry import PlainAd
 from roost.condor.library import htcondor
 
 CLOCK_TOLERANCE_S = 60
@@ -90,9 +90,9 @@ def knock(client: Client, address: str, right: str) -> Knock:
 class Survey:
     """The ads of the pool's daemons, which `doctor` compares with each other."""
 
-    masters: tuple[Record, ...] = ()
-    schedds: tuple[Record, ...] = ()
-    startds: tuple[Record, ...] = ()
+    masters: tuple[PlainAd, ...] = ()
+    schedds: tuple[PlainAd, ...] = ()
+    startds: tuple[PlainAd, ...] = ()
     settings: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """Some of a daemon's own configuration, by its ad's name. One startd of each group is asked."""
     our_clock_ahead_s: float = 0
@@ -121,8 +121,8 @@ def survey(ask_daemons: bool) -> Survey:
     )
 
 
-def _records(ads: Iterable[Ad]) -> tuple[Record, ...]:
-    return tuple(map(Record.of, ads))
+def _records(ads: Iterable[Ad]) -> tuple[PlainAd, ...]:
+    return tuple(map(PlainAd.of, ads))
 
 
 def _clock_ahead_s(collector: Any) -> float:

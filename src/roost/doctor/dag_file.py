@@ -7,7 +7,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from roost.doctor import source
-from roost.doctor.scan import Kind, Statement
+from roost.doctor.scan import Statement, StatementKind
 
 _SUBMITTED = ("job", "node", "final", "service", "provisioner")
 _PAIR = re.compile(r"""([\w.+]+)\s*=\s*(?:"((?:\\.|[^"\\])*)"|(\S+))""")
@@ -16,7 +16,7 @@ _MOST_FILES = 50
 
 
 @dataclass(frozen=True, slots=True)
-class Step:
+class DagNode:
     name: str
     statement: Statement
     directory: Path
@@ -26,7 +26,7 @@ class Step:
 
 @dataclass
 class Dag:
-    steps: dict[str, Step] = field(default_factory=dict)
+    steps: dict[str, DagNode] = field(default_factory=dict)
     dependencies: list[tuple[Statement, list[str], list[str]]] = field(default_factory=list)
     """Each PARENT line, with its parents and its children."""
     given: dict[str, list[tuple[Statement, dict[str, str]]]] = field(default_factory=dict)
@@ -85,7 +85,8 @@ def read(text: source.Source, directory: Path) -> Dag:
             home = directory / after("dir", options)
             runs = keyword in _SUBMITTED and not {"noop", "done"} & set(map(str.lower, options))
             dag.steps.setdefault(
-                name, Step(name, statement, home, (body if statement.body else home / file) if runs else None)
+                name,
+                DagNode(name, statement, home, (body if statement.body else home / file) if runs else None),
             )
         elif keyword == "parent" and "child" in lowered:
             middle = lowered.index("child")
@@ -111,7 +112,7 @@ def _statements(text: source.Source, directory: Path, seen: set[Path]) -> Iterat
     for number, line in lines:
         if not line or line.startswith("#"):
             continue
-        statement = Statement(text.name, number, number, line, Kind.OTHER)
+        statement = Statement(text.name, number, number, line, StatementKind.OTHER)
         if opening := _INLINE.search(line):
             closing = "}" if opening[1] else f"@{opening[2]}"
             statement = replace(statement, body=(*_until(lines, closing), ""))

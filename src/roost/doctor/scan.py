@@ -23,7 +23,7 @@ _CONDITIONAL = re.compile(r":?(if|elif|else|endif)(?:\s+(.*))?", _FLAGS)
 _MACRO = re.compile(r"(?<!\$)\$(?:F[a-z]*|INT|REAL|STRING|CHOICE|SUBSTR)?\(([\w.]+)([):,?])", _FLAGS)
 
 
-class Kind(Enum):
+class StatementKind(Enum):
     ASSIGNMENT = auto()
     QUEUE = auto()
     INCLUDE = auto()
@@ -38,7 +38,7 @@ class Statement:
     last_line: int
     text: str
     """On one line, without continuations."""
-    kind: Kind
+    kind: StatementKind
     name: str = ""
     """What is assigned, as written; the options of an include; the keyword of a conditional."""
     value: str = ""
@@ -59,7 +59,7 @@ def scan(source: Source) -> list[Statement]:
     lines = _logical_lines(source.text)
     statements = []
     for first, last, text in lines:
-        statement = _classify(Statement(source.name, first, last, text, Kind.OTHER))
+        statement = _classify(Statement(source.name, first, last, text, StatementKind.OTHER))
         if closing := _closing_line(statement):
             body = []
             for _, last, text in lines:  # noqa: B007 - `last` is read after the loop
@@ -67,7 +67,7 @@ def scan(source: Source) -> list[Statement]:
                 if closing.fullmatch(text):
                     break
             statement = replace(statement, body=tuple(body), last_line=last)
-            if statement.kind is Kind.ASSIGNMENT:
+            if statement.kind is StatementKind.ASSIGNMENT:
                 statement = replace(statement, value="\n".join(body[:-1]))
         statements.append(statement)
     return statements
@@ -95,14 +95,16 @@ def _logical_lines(text: str) -> Iterator[tuple[int, int, str]]:
 def _classify(statement: Statement) -> Statement:
     text = statement.text
     if match := _INCLUDE.fullmatch(text):
-        return replace(statement, kind=Kind.INCLUDE, name=match[1].strip(), value=match[2])
+        return replace(statement, kind=StatementKind.INCLUDE, name=match[1].strip(), value=match[2])
     if match := _CONDITIONAL.fullmatch(text):
-        return replace(statement, kind=Kind.CONDITIONAL, name=match[1], value=match[2] or "")
+        return replace(statement, kind=StatementKind.CONDITIONAL, name=match[1], value=match[2] or "")
     if match := _QUEUE.fullmatch(text):
-        return replace(statement, kind=Kind.QUEUE, value=match[1] or "")
+        return replace(statement, kind=StatementKind.QUEUE, value=match[1] or "")
     if match := _ASSIGNMENT.fullmatch(text):
         operator = match[2] or match[3]
-        return replace(statement, kind=Kind.ASSIGNMENT, name=match[1], operator=operator, value=match[4])
+        return replace(
+            statement, kind=StatementKind.ASSIGNMENT, name=match[1], operator=operator, value=match[4]
+        )
     return statement
 
 
@@ -112,7 +114,7 @@ def _closing_line(statement: Statement) -> re.Pattern[str] | None:
     has_list = re.search(
         r"\b(in|from|matching)\b(\s|files|dirs|any|\[[-\d\s:]*\])*\(", statement.value, _FLAGS
     )
-    if statement.kind is Kind.QUEUE and has_list and not statement.value.endswith(")"):
+    if statement.kind is StatementKind.QUEUE and has_list and not statement.value.endswith(")"):
         return re.compile(r"\).*")
     return None
 
@@ -121,7 +123,7 @@ def nesting(statements: Iterable[Statement]) -> Iterator[tuple[Statement, int]]:
     """Each statement, with the number of `if` blocks that are open after it."""
     depth = 0
     for statement in statements:
-        if statement.kind is Kind.CONDITIONAL:
+        if statement.kind is StatementKind.CONDITIONAL:
             depth += {"if": 1, "endif": -1}.get(statement.name.lower(), 0)
         yield statement, depth
 
@@ -139,7 +141,9 @@ def unbounded(statements: Sequence[Statement]) -> Finding | None:
     if long := next((statement for statement in statements if len(statement.text) > _LONGEST_LINE), None):
         message = f"The line is too long: the limit is {_LONGEST_LINE:,} characters."
         return long.finding(UNREADABLE, message, "Name a directory or a file in place of a long list.")
-    last = {statement.key: statement for statement in statements if statement.kind is Kind.ASSIGNMENT}
+    last = {
+        statement.key: statement for statement in statements if statement.kind is StatementKind.ASSIGNMENT
+    }
     # A macro that names itself only appends.
     graph = {key: {name.lower() for name in macros_in(each.value)} - {key} for key, each in last.items()}
     try:

@@ -11,7 +11,7 @@ from roost.doctor.scan import Statement
 from roost.doctor.source import LARGEST_FILE_BYTES, Source
 from roost.doctor.submit import gather, script
 from roost.doctor.submit.facts import command_of
-from roost.doctor.submit.queue import Queue
+from roost.doctor.submit.queue import QueueStatement
 from roost.simulator import job_ads
 from roost.simulator.trace import MOST_JOBS, BadTrace, Trace, opened
 from roost.units import format_mib
@@ -33,7 +33,7 @@ def read(
         raise BadTrace(f"{path}: more than {MOST_JOBS:,} jobs, the limit")
     sampled = total > _SAMPLE and [queue.mode for queue in queues.values()] == [""]
     if sampled:
-        queues = dict.fromkeys(queues, Queue(str(_SAMPLE)))
+        queues = dict.fromkeys(queues, QueueStatement(str(_SAMPLE)))
     elif total > _MOST_LISTED:
         limit = f"only a lone `queue N` may have more than {_MOST_LISTED:,} jobs"
         raise BadTrace(f"{path}: {limit}", "Write `queue N` in a copy of the file.")
@@ -51,7 +51,7 @@ def read(
     return trace
 
 
-def _counted(path: Path, runner: DryRun) -> tuple[gather.Reading, dict[Statement, int]]:
+def _counted(path: Path, runner: DryRun) -> tuple[gather.SubmitReading, dict[Statement, int]]:
     """The file as `roost check` reads it, which runs no command, and each queue statement's jobs."""
     with opened(path) as file:
         text = file.read(LARGEST_FILE_BYTES + 1)

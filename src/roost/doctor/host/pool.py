@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
 
-from roost.condor.inquiry import Record
+from roost.condor.inquiry import PlainAd
 from roost.condor.survey import CLOCK_TOLERANCE_S, Knock, Survey
 from roost.errors import RoostError
 from roost.model.finding import Finding, Rule, Severity
@@ -37,7 +37,7 @@ def _listed(names: Iterable[str]) -> str:
     return ", ".join(ordered[:5]) + (f" and {len(ordered) - 5:,} more" if ordered[5:] else "")
 
 
-def _machines(ads: Iterable[Record]) -> str:
+def _machines(ads: Iterable[PlainAd]) -> str:
     return _listed(ad.text("Machine") for ad in ads)
 
 
@@ -79,7 +79,7 @@ def accounts(survey: Survey) -> Iterator[Finding]:
             yield UID_DOMAIN(message, "Set TRUST_UID_DOMAIN = True on the nodes.")
 
 
-def _distrusts(survey: Survey, startd: Record, schedd: Record) -> bool:
+def _distrusts(survey: Survey, startd: PlainAd, schedd: PlainAd) -> bool:
     settings = survey.settings.get(startd.text("Name"))
     if not settings or settings.get("TRUST_UID_DOMAIN", "").lower() == "true":
         return False

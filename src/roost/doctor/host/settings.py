@@ -11,7 +11,7 @@ from roost.condor import knobs
 from roost.condor.bindings import Bindings
 from roost.condor.client import Client
 from roost.doctor import source
-from roost.doctor.scan import Kind, Statement, brief, nesting, scan, unbounded
+from roost.doctor.scan import Statement, StatementKind, brief, nesting, scan, unbounded
 from roost.doctor.submit.gather import NOT_RUN
 from roost.doctor.submit.script import harmless_lines
 from roost.model.finding import Finding, Rule, Severity
@@ -51,7 +51,7 @@ class Settings:
     @cached_property
     def assignments(self) -> dict[str, Statement]:
         """The last statement that sets each name."""
-        return {s.name.upper(): s for s in self.statements if s.kind is Kind.ASSIGNMENT}
+        return {s.name.upper(): s for s in self.statements if s.kind is StatementKind.ASSIGNMENT}
 
     def runs(self, daemon: str) -> bool:
         return daemon in map(str.upper, self.words("DAEMON_LIST"))
@@ -85,16 +85,18 @@ def of_files(
     found = [finding for text in texts for finding in text.findings()]
     if refusal := unbounded(statements):
         return Settings(own=False), [refusal]
-    for statement in (s for s in statements if s.kind is Kind.INCLUDE):
+    for statement in (s for s in statements if s.kind is StatementKind.INCLUDE):
         message = f"`{brief(statement.value)}` is on the other machine, so it was neither read nor run."
         found.append(statement.finding(NOT_RUN, message, "Pass what it holds as a further --config."))
-    usable = [s for s in statements if s.kind is not Kind.INCLUDE and not _OF_THAT_MACHINE.fullmatch(s.key)]
+    usable = [
+        s for s in statements if s.kind is not StatementKind.INCLUDE and not _OF_THAT_MACHINE.fullmatch(s.key)
+    ]
     for _ in range(_MOST_REFUSALS):
         values, culprit = _parse(usable, client)
         if not isinstance(values, knobs.Unparsable):
             break
         found.append(replace(_syntax(values, culprit), file=culprit.file if culprit else texts[-1].name))
-        if culprit is None or culprit.kind is Kind.CONDITIONAL:
+        if culprit is None or culprit.kind is StatementKind.CONDITIONAL:
             break
         usable.remove(culprit)
     return replace(_settings(statements, values, client, bindings), own=False), found

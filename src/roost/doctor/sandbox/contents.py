@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from pathlib import Path, PurePosixPath
 
-from roost.condor.inquiry import Record
+from roost.condor.inquiry import PlainAd
 
 SYSTEM_PATH = ("/usr/local/bin", "/usr/local/sbin", "/usr/bin", "/usr/sbin", "/bin", "/sbin")
 """Where a shell looks when it is given no PATH."""
@@ -16,7 +16,7 @@ _SCRATCH = re.compile(r".*/dir_\d+/(scratch/)?")
 _SCHEDULER, _GRID, _LOCAL = 7, 9, 12
 
 
-class Start(Enum):
+class StartDirectory(Enum):
     SCRATCH = auto()
     """An empty directory on the node, to which the inputs are copied."""
     IN_PLACE = auto()
@@ -26,7 +26,7 @@ class Start(Enum):
 
 
 @dataclass(frozen=True, slots=True)
-class Input:
+class SentInput:
     command: str
     written: str
     source: Path | None
@@ -37,12 +37,12 @@ class Input:
 
 @dataclass(frozen=True, slots=True)
 class Sandbox:
-    start: Start
+    start: StartDirectory
     directory: Path
     """On the user's side: where relative names in the submit file start."""
     program: Path
     arguments: tuple[str, ...]
-    inputs: tuple[Input, ...]
+    inputs: tuple[SentInput, ...]
     outputs: tuple[str, ...] | None
     """None if the job lists none, so that each new file at the top level comes back."""
     variables: Mapping[str, str]
@@ -63,7 +63,7 @@ class Sandbox:
             elif each.arrives.is_relative_to(name):
                 yield each.source
 
-    def carrier_of(self, source: Path) -> tuple[Input, PurePosixPath] | None:
+    def carrier_of(self, source: Path) -> tuple[SentInput, PurePosixPath] | None:
         """The input that sends a file of the user's, and the name under which it arrives."""
         for each in self.inputs:
             if each.source and source.is_relative_to(each.source):
@@ -71,7 +71,7 @@ class Sandbox:
         return None
 
 
-def sandbox_of(job: Record) -> Sandbox:
+def sandbox_of(job: PlainAd) -> Sandbox:
     def submitted(name: str) -> str:
         # Spooling rewrites these, and keeps what the user wrote.
         return job.text(f"SUBMIT_{name}") or job.text(name)
@@ -129,20 +129,20 @@ def _same_name(one: str, other: str) -> bool:
     return PurePosixPath(one).name == PurePosixPath(other).name
 
 
-def _start(job: Record, image: str) -> Start:
+def _start(job: PlainAd, image: str) -> StartDirectory:
     transfer = job.text("ShouldTransferFiles").upper()
     if job.number("JobUniverse") in (_SCHEDULER, _LOCAL) or transfer == "NO":
-        return Start.IN_PLACE
+        return StartDirectory.IN_PLACE
     spooled = "submit_iwd" in job.values
     if transfer == "YES" or image or spooled or job.number("JobCurrentStartTransferInputDate"):
-        return Start.SCRATCH
+        return StartDirectory.SCRATCH
     ran = job.number("NumJobStarts") and job.number("JobUniverse") != _GRID
-    return Start.IN_PLACE if ran else Start.EITHER
+    return StartDirectory.IN_PLACE if ran else StartDirectory.EITHER
 
 
-def _input(command: str, name: str, directory: Path, keeps_paths: bool) -> Input:
+def _input(command: str, name: str, directory: Path, keeps_paths: bool) -> SentInput:
     if _URL.match(name):
-        return Input(command, name, None, PurePosixPath(name.partition("?")[0].rpartition("/")[2]))
+        return SentInput(command, name, None, PurePosixPath(name.partition("?")[0].rpartition("/")[2]))
     path = PurePosixPath(name)
     if (
         keeps_paths
@@ -153,9 +153,9 @@ def _input(command: str, name: str, directory: Path, keeps_paths: bool) -> Input
         arrives = path
     else:
         arrives = PurePosixPath("." if name.endswith("/") else path.name)
-    return Input(command, name, normal(directory / name), arrives)
+    return SentInput(command, name, normal(directory / name), arrives)
 
 
-def _variables(job: Record) -> dict[str, str]:
+def _variables(job: PlainAd) -> dict[str, str]:
     settings = split_quoted(job.text("Environment")) or job.text("Env").split(";")
     return {name: value for name, _, value in (each.partition("=") for each in settings) if name}

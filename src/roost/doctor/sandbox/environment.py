@@ -8,7 +8,7 @@ from pathlib import Path
 from roost.doctor.sandbox.contents import SYSTEM_PATH
 from roost.doctor.sandbox.files import INPUTS, file_gap
 from roost.doctor.sandbox.gaps import NOT_INHERITED, NOT_SENT, NOT_THERE, NOWHERE, BothSides, Gap
-from roost.doctor.sandbox.needs import Need, Sort
+from roost.doctor.sandbox.needs import Need, NeedKind
 
 # These are functions that a login shell defines, and the line that defines each.
 _LOGIN_FUNCTIONS = {
@@ -17,29 +17,29 @@ _LOGIN_FUNCTIONS = {
 }
 _BASH_ONLY = ("source", "[[", "pushd", "popd", "declare", "shopt", "let", "function")
 _SEARCH_VARIABLES = {
-    Sort.LIBRARY: r"LD_LIBRARY_PATH",
-    Sort.PYTHON: r"PYTHONPATH",
-    Sort.R: r"R_LIBS|R_LIBS_USER|R_LIBS_SITE",
-    Sort.PERL: r"PERL5LIB|PERLLIB",
-    Sort.JAVA: r"CLASSPATH",
-    Sort.FILE: r"(?!PATH$|MANPATH$)\w*(PATH|INPUTS)",
+    NeedKind.LIBRARY: r"LD_LIBRARY_PATH",
+    NeedKind.PYTHON: r"PYTHONPATH",
+    NeedKind.R: r"R_LIBS|R_LIBS_USER|R_LIBS_SITE",
+    NeedKind.PERL: r"PERL5LIB|PERLLIB",
+    NeedKind.JAVA: r"CLASSPATH",
+    NeedKind.FILE: r"(?!PATH$|MANPATH$)\w*(PATH|INPUTS)",
 }
 # Where things are installed, from the root and from a user's home.
 _SYSTEM = {
-    Sort.LIBRARY: ("usr/lib*", "usr/lib/*-linux-gnu", "usr/local/lib*"),
-    Sort.PYTHON: ("usr/lib*/python3*/*-packages", "usr/local/lib*/python3*/*-packages"),
-    Sort.R: ("usr/lib*/R/*library", "usr/local/lib*/R/*library"),
+    NeedKind.LIBRARY: ("usr/lib*", "usr/lib/*-linux-gnu", "usr/local/lib*"),
+    NeedKind.PYTHON: ("usr/lib*/python3*/*-packages", "usr/local/lib*/python3*/*-packages"),
+    NeedKind.R: ("usr/lib*/R/*library", "usr/local/lib*/R/*library"),
 }
-_PERSONAL = {Sort.PYTHON: (".local/lib/python3*/site-packages",), Sort.R: ("R/*/*",)}
+_PERSONAL = {NeedKind.PYTHON: (".local/lib/python3*/site-packages",), NeedKind.R: ("R/*/*",)}
 _IF_UNSHARED = "If the nodes do not share {}, send it with transfer_input_files, or use a container."
 
 
 def gap_for(need: Need, sides: BothSides) -> Gap | None:
-    if need.sort is Sort.VARIABLE:
+    if need.sort is NeedKind.VARIABLE:
         return _variable(need, sides)
-    if need.sort is Sort.COMMAND and "/" not in need.name:
+    if need.sort is NeedKind.COMMAND and "/" not in need.name:
         return _command(need.name, sides)
-    if need.sort in (Sort.FILE, Sort.COMMAND) or need.name.startswith(("/", "./")):
+    if need.sort in (NeedKind.FILE, NeedKind.COMMAND) or need.name.startswith(("/", "./")):
         gap = file_gap(need.name, sides, certain=need.certain)
         if "/" in need.name or (gap and gap.rule is not NOWHERE) or not (need.certain or "." in need.name):
             return gap
@@ -114,9 +114,9 @@ def _off_path(name: str, found: Path, sides: BothSides) -> Gap:
 def _patterns(need: Need) -> list[str]:
     """The files that would satisfy it."""
     name = glob.escape(need.name)
-    if need.sort is Sort.PYTHON:
+    if need.sort is NeedKind.PYTHON:
         return [f"{name}.py", f"{name}.*so", name]
-    return [f"{name.replace('.', '/')}.class"] if need.sort is Sort.JAVA else [name]
+    return [f"{name.replace('.', '/')}.class"] if need.sort is NeedKind.JAVA else [name]
 
 
 def _beside_script(need: Need, sides: BothSides) -> Gap | None:
@@ -126,7 +126,7 @@ def _beside_script(need: Need, sides: BothSides) -> Gap | None:
             name = str(found.relative_to(place))
             if not sides.job_has(name):
                 return file_gap(name, sides, certain=True)
-            if need.sort is not Sort.R and sides.in_scratch:
+            if need.sort is not NeedKind.R and sides.in_scratch:
                 variable = _variable_for(need.sort)
                 cause = f"{name} is in the job's directory, which is not searched for a {need.sort.value}."
                 return Gap(NOT_INHERITED, cause, f'Add `environment = "{variable}=."`.', "environment")
@@ -170,7 +170,7 @@ def _named_by_job(need: Need, sides: BothSides) -> Gap | None:
     return None
 
 
-def _variable_for(sort: Sort) -> str:
+def _variable_for(sort: NeedKind) -> str:
     return _SEARCH_VARIABLES[sort].partition("|")[0]
 
 
@@ -179,7 +179,7 @@ def _installed(need: Need, sides: BothSides) -> Gap:
         return sides.side.first(root, (f"{each}/{name}" for each in directories for name in _patterns(need)))
 
     what = f"The {need.sort.value} {need.name}"
-    for python in _own_pythons(sides) if need.sort is Sort.PYTHON else ():
+    for python in _own_pythons(sides) if need.sort is NeedKind.PYTHON else ():
         if under(python.parent.parent, ("lib/python3*/site-packages",)):
             return _other_python(what, python, sides)
     home = Path(sides.side.variables.get("HOME", "/nonexistent"))

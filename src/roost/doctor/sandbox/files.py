@@ -3,7 +3,7 @@
 import re
 from pathlib import Path, PurePosixPath
 
-from roost.doctor.sandbox.contents import Input, normal
+from roost.doctor.sandbox.contents import SentInput, normal
 from roost.doctor.sandbox.gaps import NOT_INHERITED, NOT_SENT, NOT_THERE, NOWHERE, RENAMED, BothSides, Gap
 
 INPUTS = "transfer_input_files"
@@ -98,7 +98,7 @@ def _not_arrived(name: str, source: Path, sides: BothSides) -> Gap:
     return Gap(NOT_SENT, cause, f"{fix}.", INPUTS)
 
 
-def _renamed(name: str, carrier: Input, arrives: PurePosixPath, sides: BothSides) -> Gap:
+def _renamed(name: str, carrier: SentInput, arrives: PurePosixPath, sides: BothSides) -> Gap:
     wanted, written = PurePosixPath(name), PurePosixPath(carrier.written)
     cause = f"{name} is sent, but arrives as {arrives}"
     other = f"have the program use {arrives}"

@@ -3,14 +3,14 @@
 import re
 import sys
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import PurePosixPath
 
 from roost.doctor.sandbox.contents import SYSTEM_PATH
 from roost.doctor.sandbox.environment import gap_for
 from roost.doctor.sandbox.gaps import NOT_INHERITED, NOT_SENT, RENAMED, BothSides, Gap
-from roost.doctor.sandbox.needs import MOST_NEEDS, Need, Sort
-from itertools import islice
-from roost.doctor.sandbox.scripts import INTERPRETERS, Command, Script
+from roost.doctor.sandbox.needs import MOST_NEEDS, Need, NeedKind
+from roost.doctor.sandbox.scripts import INTERPRETERS, JobScript, ShellCommand
 
 # After one of these, the directory may hold anything; after one of those, so may the environment.
 _BRINGS_FILES = re.compile(
@@ -72,7 +72,7 @@ def _used(name: str, seen: str, sides: BothSides) -> Iterator[Need]:
     )
     written = rf"""{escaped}["']\s*,\s*(mode\s*=\s*)?["'][wax]|(save|write|to_)\w*[.\w]*\(.*{escaped}"""
     if literal and not sides.job_has(name) and not sides.mentions(f"{spared}|{written}"):
-        yield Need(Sort.FILE, name.removeprefix("./"), seen, certain=False)
+        yield Need(NeedKind.FILE, name.removeprefix("./"), seen, certain=False)
 
 
 def _relocated(name: str, sides: BothSides) -> bool:
@@ -81,7 +81,7 @@ def _relocated(name: str, sides: BothSides) -> bool:
     return any(path.is_relative_to(each.written) and path.parts[1:] for each in sides.sandbox.inputs)
 
 
-def _read_by(command: Command, sides: BothSides) -> Iterator[str]:
+def _read_by(command: ShellCommand, sides: BothSides) -> Iterator[str]:
     yield from command.reads
     yield from (word for word in command.words[:1] if "/" in word)
     if _READERS.fullmatch(command.name or "".join(command.words[:1])):
@@ -100,7 +100,7 @@ def _among(words: tuple[str, ...], sides: BothSides) -> Iterator[str]:
             yield value
 
 
-def _files_of_shell(script: Script, sides: BothSides) -> Iterator[Need]:
+def _files_of_shell(script: JobScript, sides: BothSides) -> Iterator[Need]:
     handed_on: set[str] = set()  # A program that is given a name may be the one that writes it.
     for command in script.commands:
         for name in _read_by(command, sides):
@@ -115,7 +115,7 @@ def _files_of_shell(script: Script, sides: BothSides) -> Iterator[Need]:
             return
 
 
-def _is_plain(command: Command, sides: BothSides) -> bool:
+def _is_plain(command: ShellCommand, sides: BothSides) -> bool:
     """Whether it writes no file that its line does not name."""
     return (
         "/" not in command.words[0]
@@ -129,7 +129,7 @@ def _is_standard(name: str, sides: BothSides) -> bool:
     return found is None or any(sides.side.first(type(found)(each), [found.name]) for each in SYSTEM_PATH)
 
 
-def _later_inputs(script: Script, after: Command, sides: BothSides) -> Iterator[Need]:
+def _later_inputs(script: JobScript, after: ShellCommand, sides: BothSides) -> Iterator[Need]:
     for command in script.commands[script.commands.index(after) + 1 :]:
         if _BRINGS_FILES.fullmatch(command.name):
             return
@@ -138,31 +138,31 @@ def _later_inputs(script: Script, after: Command, sides: BothSides) -> Iterator[
                 yield from _used(name, f"{script.name}: {command.line}", sides)
 
 
-def _environment_of_shell(script: Script, sides: BothSides) -> Iterator[Need]:
+def _environment_of_shell(script: JobScript, sides: BothSides) -> Iterator[Need]:
     for command in script.commands:
         seen, name = f"{script.name}: {command.line}", "".join(command.words[:1])
         own = rf"(command -v|which|type|hash|function) +{re.escape(name)}\b|^\s*{re.escape(name)} *\(\)"
         if name == "module" or command.words[:2] == ("conda", "activate"):
-            yield Need(Sort.COMMAND, name, seen)
+            yield Need(NeedKind.COMMAND, name, seen)
         for variable in re.findall(r"\$(?:\{(\w+)\}|(\w+))", re.sub(r"'[^']*'", "", command.line)):
             yield from _inherited("".join(variable), seen, command, sides)
         if _SETS_UP.search(command.line):
             return
         if re.fullmatch(r"[\w.+-]+", name) and not _is_standard(name, sides) and not sides.mentions(own):
-            yield Need(Sort.COMMAND, name, seen)
+            yield Need(NeedKind.COMMAND, name, seen)
 
 
-def _inherited(variable: str, seen: str, command: Command, sides: BothSides) -> Iterator[Need]:
+def _inherited(variable: str, seen: str, command: ShellCommand, sides: BothSides) -> Iterator[Need]:
     printed = command.name in ("echo", "printf") and not command.writes
     own = rf"\b(for|read( -\w+)*) +{variable}\b|-[zn] +\"?\$\{{?{variable}\b"
     if not (printed or _PROVIDED.fullmatch(variable)) and sides.lacks(variable) and not sides.mentions(own):
-        yield Need(Sort.VARIABLE, variable, seen)
+        yield Need(NeedKind.VARIABLE, variable, seen)
 
 
-def _of_program(script: Script, sides: BothSides, as_given: bool) -> Iterator[Need]:
+def _of_program(script: JobScript, sides: BothSides, as_given: bool) -> Iterator[Need]:
     by_env = re.match(r"#!\s*\S*/env\s", script.text) and script.path == sides.sandbox.program
     if as_given and by_env and not _is_standard(script.interpreter, sides):
-        yield Need(Sort.COMMAND, script.interpreter, f"{script.name}: {script.text.splitlines()[0]}")
+        yield Need(NeedKind.COMMAND, script.interpreter, f"{script.name}: {script.text.splitlines()[0]}")
     for line in script.lines:
         seen = f"{script.name}: {line.strip()}"
         read = [match[1] for match in _READ_CALL.finditer(line)]
@@ -174,10 +174,10 @@ def _of_program(script: Script, sides: BothSides, as_given: bool) -> Iterator[Ne
             own = sides.side.first(script.path.parent, [f"{imported[1]}.py", f"{imported[1]}/__init__.py"])
             name = own and own.relative_to(script.path.parent).parts[0]
             if name and _travels_alone(script, sides) and not sides.job_has(name):
-                yield Need(Sort.PYTHON, imported[1], seen)
+                yield Need(NeedKind.PYTHON, imported[1], seen)
 
 
-def _travels_alone(script: Script, sides: BothSides) -> bool:
+def _travels_alone(script: JobScript, sides: BothSides) -> bool:
     carried = script.path and sides.in_scratch and sides.sandbox.carrier_of(script.path)
     searched = "PYTHONPATH" in sides.sandbox.variables or sides.mentions(
         r"sys\.path|PYTHONPATH|pip3? install"

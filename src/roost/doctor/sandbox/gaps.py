@@ -7,8 +7,8 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from roost.doctor.sandbox.contents import Sandbox, Start
-from roost.doctor.sandbox.scripts import Script, scripts_of
+from roost.doctor.sandbox.contents import Sandbox, StartDirectory
+from roost.doctor.sandbox.scripts import JobScript, scripts_of
 from roost.doctor.sandbox.user_side import UserSide
 from roost.model.finding import Rule, Severity
 
@@ -38,12 +38,12 @@ class BothSides:
     node: str = "the node"
 
     @cached_property
-    def scripts(self) -> Sequence[Script]:
+    def scripts(self) -> Sequence[JobScript]:
         return scripts_of(self.sandbox, self.side)
 
     @property
     def in_scratch(self) -> bool:
-        return self.sandbox.start is not Start.IN_PLACE
+        return self.sandbox.start is not StartDirectory.IN_PLACE
 
     @property
     def host(self) -> str:

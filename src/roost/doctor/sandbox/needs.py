@@ -11,7 +11,7 @@ MOST_NEEDS = 200
 """Each costs a few looks at the disk."""
 
 
-class Sort(Enum):
+class NeedKind(Enum):
     FILE = "file"
     COMMAND = "command"
     VARIABLE = "variable"
@@ -24,7 +24,7 @@ class Sort(Enum):
 
 @dataclass(frozen=True, slots=True)
 class Need:
-    sort: Sort
+    sort: NeedKind
     name: str
     seen: str
     """The line that shows it."""
@@ -34,22 +34,25 @@ class Need:
 
 _QUOTE = "['\"`\u2018\u2019]"
 _PATTERNS = (
-    (Sort.PYTHON, rf"No module named {_QUOTE}?(\w+)"),
-    (Sort.R, rf"there is no package called {_QUOTE}?([\w.]+)"),
-    (Sort.PERL, r"Can't locate (\S+\.p[ml]) in @INC"),
-    (Sort.JAVA, r"(?:ClassNotFoundException:|NoClassDefFoundError:|find or load main class) ([\w./]+)"),
-    (Sort.LIBRARY, r"([^\s:]+): cannot open shared object file"),
-    (Sort.COMMAND, r"([^\s:]+): [Cc]ommand not found"),
-    (Sort.COMMAND, r"command not found: (\S+)"),
-    (Sort.COMMAND, r"(?:\d+|exec): ([^\s:]+): not found"),
-    (Sort.COMMAND, rf"\benv: {_QUOTE}?([\w.+-]+){_QUOTE}?: No such file"),
-    (Sort.COMMAND, r"which: no (\S+) in"),
-    (Sort.COMMAND, r'"([^"]+)": executable file not found'),
-    (Sort.VARIABLE, r"(\w+): (?:unbound variable|parameter (?:null or )?not set|Undefined variable)"),
-    (Sort.VARIABLE, r"KeyError\W+(?:key\W+)?([A-Z][A-Z\d_]+)\b"),
-    (Sort.FILE, r"No such file or directory: b?['\"]([^'\"]+)['\"]"),
-    (Sort.FILE, rf"(?:^|: ){_QUOTE}?([^\s:'\"]+){_QUOTE}?: No such file or directory"),
-    (Sort.FILE, rf"(?i:can(?:not|'t) (?:open|access|stat|create)(?: file)?) {_QUOTE}([^'\"\u2019]+){_QUOTE}"),
+    (NeedKind.PYTHON, rf"No module named {_QUOTE}?(\w+)"),
+    (NeedKind.R, rf"there is no package called {_QUOTE}?([\w.]+)"),
+    (NeedKind.PERL, r"Can't locate (\S+\.p[ml]) in @INC"),
+    (NeedKind.JAVA, r"(?:ClassNotFoundException:|NoClassDefFoundError:|find or load main class) ([\w./]+)"),
+    (NeedKind.LIBRARY, r"([^\s:]+): cannot open shared object file"),
+    (NeedKind.COMMAND, r"([^\s:]+): [Cc]ommand not found"),
+    (NeedKind.COMMAND, r"command not found: (\S+)"),
+    (NeedKind.COMMAND, r"(?:\d+|exec): ([^\s:]+): not found"),
+    (NeedKind.COMMAND, rf"\benv: {_QUOTE}?([\w.+-]+){_QUOTE}?: No such file"),
+    (NeedKind.COMMAND, r"which: no (\S+) in"),
+    (NeedKind.COMMAND, r'"([^"]+)": executable file not found'),
+    (NeedKind.VARIABLE, r"(\w+): (?:unbound variable|parameter (?:null or )?not set|Undefined variable)"),
+    (NeedKind.VARIABLE, r"KeyError\W+(?:key\W+)?([A-Z][A-Z\d_]+)\b"),
+    (NeedKind.FILE, r"No such file or directory: b?['\"]([^'\"]+)['\"]"),
+    (NeedKind.FILE, rf"(?:^|: ){_QUOTE}?([^\s:'\"]+){_QUOTE}?: No such file or directory"),
+    (
+        NeedKind.FILE,
+        rf"(?i:can(?:not|'t) (?:open|access|stat|create)(?: file)?) {_QUOTE}([^'\"\u2019]+){_QUOTE}",
+    ),
 )
 _MISSED = re.compile(
     r"no such|not found|n[o']t exist|nonexistent|not ?found|missing|ENOENT|not (?:set|defined)"
@@ -82,6 +85,6 @@ def needs_in(lines: Iterable[str]) -> Iterator[Need]:
         missed = _MISSED.search(line)
         for word in words:
             if (variable := _VARIABLE.fullmatch(word)) and (missed or _ABOUT_VARIABLES.search(line)):
-                yield Need(Sort.VARIABLE, variable[1], line, certain=False)
+                yield Need(NeedKind.VARIABLE, variable[1], line, certain=False)
             if missed and re.search(r"\w", word):
-                yield Need(Sort.FILE, inside_scratch(word), line, certain=False)
+                yield Need(NeedKind.FILE, inside_scratch(word), line, certain=False)

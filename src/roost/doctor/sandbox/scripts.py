@@ -36,7 +36,7 @@ _BEFORE_A_COMMAND = {
 _HERE_DOCUMENT = re.compile(r"(?<!<)<<-?\s*['\"\\]?([A-Za-z_]\w*)")
 
 
-class Command(NamedTuple):
+class ShellCommand(NamedTuple):
     line: str
     words: tuple[str, ...]
     """The program and its arguments; empty for a line that only sets variables."""
@@ -54,7 +54,7 @@ class Command(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Script:
+class JobScript:
     name: str
     text: str
     path: Path | None = None
@@ -87,7 +87,7 @@ class Script:
         return kept
 
     @cached_property
-    def commands(self) -> list[Command]:
+    def commands(self) -> list[ShellCommand]:
         return [command for line in self.lines for command in _commands(line)] if self.is_shell else []
 
     def mentions(self, pattern: str) -> str:
@@ -95,12 +95,12 @@ class Script:
         return next((line.strip() for line in self.lines if re.search(pattern, line)), "")
 
 
-def scripts_of(sandbox: Sandbox, side: UserSide) -> list[Script]:
+def scripts_of(sandbox: Sandbox, side: UserSide) -> list[JobScript]:
     """What the job runs first, and then the scripts among its inputs that those name."""
     program, arguments = sandbox.program, sandbox.arguments
-    found = [Script(program.name, side.script(program), program)]
+    found = [JobScript(program.name, side.script(program), program)]
     if SHELLS.fullmatch(program.name) and arguments[:1] in (("-c",), ("-lc",)):
-        found = [Script("the command", " ".join(arguments[1:2]))]
+        found = [JobScript("the command", " ".join(arguments[1:2]))]
     elif INTERPRETERS.fullmatch(program.name) or program.name == "env":
         found = []
     found = [script for script in found if script.text]
@@ -109,11 +109,11 @@ def scripts_of(sandbox: Sandbox, side: UserSide) -> list[Script]:
         sent = filter(None, sandbox.sources_of(PurePosixPath(name)))
         path = next(sent, normal(sandbox.directory / name))
         if len(found) < _MOST_SCRIPTS and path != program and (text := side.script(path)):
-            found.append(Script(path.name, text, path))
+            found.append(JobScript(path.name, text, path))
     return found
 
 
-def _commands(line: str) -> Iterator[Command]:
+def _commands(line: str) -> Iterator[ShellCommand]:
     lexer = shlex.shlex(re.sub(r"(?<!\S)\d(?=[<>])", "", line), posix=True, punctuation_chars=True)
     lexer.whitespace_split = True
     tokens: list[str] = []
@@ -129,7 +129,7 @@ def _commands(line: str) -> Iterator[Command]:
             part.append(token)
 
 
-def _command(line: str, tokens: list[str], in_background: bool) -> Command:
+def _command(line: str, tokens: list[str], in_background: bool) -> ShellCommand:
     words: list[str] = []
     reads, writes = [], []
     for before, token in zip(["", *tokens], tokens, strict=False):
@@ -140,4 +140,4 @@ def _command(line: str, tokens: list[str], in_background: bool) -> Command:
         elif not re.fullmatch(r"[<>&]+", token) and not re.fullmatch(r"[<>&]+", before):
             leading = token in _BEFORE_A_COMMAND or re.match(r"\w+=", token)
             words += [token] if words or not leading else []
-    return Command(line, tuple(words), tuple(reads), tuple(writes), in_background)
+    return ShellCommand(line, tuple(words), tuple(reads), tuple(writes), in_background)

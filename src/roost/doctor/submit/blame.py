@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from roost.condor.dry_run import Message
-from roost.doctor.scan import Kind, Statement
+from roost.doctor.scan import Statement, StatementKind
 from roost.doctor.submit.facts import command_of
 
 # Messages that call a command something other than its name.
@@ -24,8 +24,8 @@ _NICKNAMES = {
 def blame(message: Message, statements: Sequence[Statement]) -> Statement | None:
     text = message.text.lower()
     if text.startswith("the queue variable") or "no jobs queued" in text:
-        return next((s for s in statements if s.kind is Kind.QUEUE), None)
-    assignments = [s for s in statements if s.kind is Kind.ASSIGNMENT]
+        return next((s for s in statements if s.kind is StatementKind.QUEUE), None)
+    assignments = [s for s in statements if s.kind is StatementKind.ASSIGNMENT]
     if unused := re.match(r"the line '(\S+) = ", text):
         return next((s for s in reversed(assignments) if s.key == unused[1]), None)
     words = re.findall(r"\w+", text.replace("_", ""))

@@ -12,11 +12,11 @@ from roost.condor.client import Client
 from roost.condor.dry_run import DryRun
 from roost.condor.fit import Verdicts
 from roost.doctor import dag_file, mismatch, source
-from roost.doctor.dag_file import Dag, Step
+from roost.doctor.dag_file import Dag, DagNode
 from roost.doctor.sandbox.user_side import UserSide
-from roost.doctor.scan import Kind, Statement, macros_in, scan
+from roost.doctor.scan import Statement, StatementKind, macros_in, scan
 from roost.doctor.submit import afs, dag, files, lacking, requests, surprises, syntax, words
-from roost.doctor.submit.facts import Job, Site, SubmitFacts, command_of
+from roost.doctor.submit.facts import DryRunJob, SubmitFacts, SubmitHost, command_of
 from roost.doctor.submit.gather import NOT_RUN, gather
 from roost.model.finding import Finding, Rule, Severity
 from roost.units import counted
@@ -54,7 +54,7 @@ Matcher = Callable[[Sequence[Mapping[str, str]]], Verdicts | None]
 @dataclass(frozen=True)
 class Checker:
     client: Client
-    site: Site
+    site: SubmitHost
     match: Matcher = lambda ads: None
     """Compares jobs with the pool's machines, if a pool is known."""
 
@@ -86,7 +86,7 @@ class Checker:
         (steps, left_out), prepared = dag.to_check(graph), graph.prepared()
         with ThreadPoolExecutor(_SUBMITS_AT_ONCE) as pool:
             results = list(pool.map(lambda step: self._step(graph, step, prepared), steps))
-        places: dict[tuple[object, ...], list[tuple[Step, Finding]]] = {}
+        places: dict[tuple[object, ...], list[tuple[DagNode, Finding]]] = {}
         for step, findings in zip(steps, results, strict=True):
             for finding in findings:
                 places.setdefault((finding.id, finding.severity, finding.file, finding.line), []).append(
@@ -105,7 +105,7 @@ class Checker:
             )
         return found
 
-    def _step(self, graph: Dag, step: Step, prepared: Collection[str]) -> list[Finding]:
+    def _step(self, graph: Dag, step: DagNode, prepared: Collection[str]) -> list[Finding]:
         text = source.read(step.description) if isinstance(step.description, Path) else step.description
         assert text
         if isinstance(text, Finding):
@@ -153,7 +153,7 @@ def _unless_written_first(findings: Iterable[Finding]) -> Iterator[Finding]:
             yield finding
 
 
-def _for_nodes(graph: Dag, alike: Sequence[tuple[Step, Finding]]) -> Finding:
+def _for_nodes(graph: Dag, alike: Sequence[tuple[DagNode, Finding]]) -> Finding:
     """One finding for the nodes that have it, which names the first."""
     step, finding = alike[0]
     given = [statement for statement, _ in graph.given.get(step.name.lower(), ())]
@@ -170,7 +170,7 @@ def _names_found(text: source.Source, directory: Path) -> int:
     return sum(os.path.lexists(directory / name) for name in names if name[0] != "/")
 
 
-def _shapes(jobs: Iterable[Job]) -> list[Job]:
+def _shapes(jobs: Iterable[DryRunJob]) -> list[DryRunJob]:
     """One job for each different thing that is asked of a node, the largest first."""
     shapes = {
         tuple(value for name, value in job.ad.items() if name.startswith(("request", "require", "gpus"))): job
@@ -180,7 +180,7 @@ def _shapes(jobs: Iterable[Job]) -> list[Job]:
     return sorted(shapes.values(), key=lambda job: -(job.number("RequestMemory") or 0))[:_MOST_SHAPES]
 
 
-def _placed(each: mismatch.Mismatch, job: Job) -> Finding:
+def _placed(each: mismatch.Mismatch, job: DryRunJob) -> Finding:
     commands = [each.command]
     if each.command == "require_gpus":
         commands += ["gpus_minimum_capability", "gpus_minimum_memory", "request_gpus"]
@@ -192,7 +192,7 @@ def judge(facts: SubmitFacts, so_far: Sequence[Finding]) -> list[Finding]:
     """Every finding, once for each line and kind, in the order of the file."""
     found = [*(finding for check in _CHECKS for finding in check(facts)), *so_far]
     unsure = {(statement.file, statement.line) for statement in _unsure(facts, found)}
-    if any(s.kind is Kind.INCLUDE and (s.file, s.line) in unsure for s in facts.statements):
+    if any(s.kind is StatementKind.INCLUDE and (s.file, s.line) in unsure for s in facts.statements):
         found = [f for f in found if f.line and f.id not in (syntax.UNUSED.id, syntax.MISSPELT_MACRO.id)]
     places = {(finding.id, finding.file, finding.line) for finding in found}
     kept: dict[tuple[object, ...], Finding] = {}

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from roost.condor.dag_checker import Objection
 from roost.doctor import dag_file, source
-from roost.doctor.dag_file import Dag, Step
+from roost.doctor.dag_file import Dag, DagNode
 from roost.doctor.dag_file import is_dag as is_dag
 from roost.doctor.scan import brief
 from roost.model.finding import Finding, Rule, Severity
@@ -119,14 +119,14 @@ def _scripts(dag: Dag) -> Iterator[Finding]:
             yield replace(finding, severity=Severity.NOTE) if later else finding
 
 
-def to_check(dag: Dag) -> tuple[list[Step], int]:
+def to_check(dag: Dag) -> tuple[list[DagNode], int]:
     """One node for each different submission, the unusual ones first; and how many more there are."""
-    distinct: dict[object, Step] = {}
+    distinct: dict[object, DagNode] = {}
     for name, step in dag.steps.items():
         given = tuple(pair for pair in dag.variables(name).items() if pair[0] != "JOB")
         if step.description:
             distinct.setdefault((step.description, step.directory, given), step)
-    kinds: dict[object, Step] = {}
+    kinds: dict[object, DagNode] = {}
     for step in distinct.values():
         # Values of one form fare alike, unless one names a file that is there and the other does not.
         forms = (
@@ -154,7 +154,7 @@ def belongs_in_its_folder(path: Path) -> bool:
     return complete(path.parent) and not complete(Path())
 
 
-def user_of(submit_file: Path) -> tuple[Dag, Step] | None:
+def user_of(submit_file: Path) -> tuple[Dag, DagNode] | None:
     """A file that a DAG beside it names is checked as that DAG would first submit it."""
     for path in sorted(submit_file.parent.glob("*.dag"))[:20]:
         if path.is_file() and isinstance(text := source.read(path), source.Source):

@@ -10,14 +10,14 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from roost.doctor.sandbox.user_side import UserSide
-from roost.doctor.submit.facts import File, Job, Presence
+from roost.doctor.submit.facts import DryRunJob, FileFacts, Presence
 
 _HEAD_BYTES = 4096
 _MOST_DIRECTORIES = 20
 _MOST_FILES_SIZED = 5000
 
 
-def survey(jobs: Iterable[Job]) -> dict[PurePosixPath, File]:
+def survey(jobs: Iterable[DryRunJob]) -> dict[PurePosixPath, FileFacts]:
     paths: dict[PurePosixPath | None, None] = {}
     programs = set()
     sent: dict[PurePosixPath | None, None] = {}
@@ -47,14 +47,14 @@ def survey(jobs: Iterable[Job]) -> dict[PurePosixPath, File]:
     return files
 
 
-def files_in_inputs(job: Job, most: int) -> int:
+def files_in_inputs(job: DryRunJob, most: int) -> int:
     """How many files lie in the directories that a job is sent, counted up to `most`."""
     roots = filter(None, (job.path(name) for _, name in job.inputs()))
     names = (name for root in roots for _, folders, files in os.walk(root) for name in (*folders, *files))
     return sum(1 for _ in itertools.islice(names, most))
 
 
-def _with_contents(file: File, directory: Path) -> File:
+def _with_contents(file: FileFacts, directory: Path) -> FileFacts:
     walk = (
         Path(folder, name) for folder, folders, names in os.walk(directory) for name in (*folders, *names)
     )
@@ -88,19 +88,19 @@ def _status(path: Path) -> os.stat_result | None:
         return None
 
 
-def _look(path: Path, status: Callable[[Path], os.stat_result | None]) -> File:
+def _look(path: Path, status: Callable[[Path], os.stat_result | None]) -> FileFacts:
     private = ""
     for step in (*reversed(path.parents), path):
         found = status(step)
         if found is None:
-            return File(Presence.MISSING, target=os.path.realpath(path))
+            return FileFacts(Presence.MISSING, target=os.path.realpath(path))
         need = os.R_OK if step == path else os.X_OK
         if not _may(step, found, need):
-            return File(Presence.BARRED, barrier=str(step))
+            return FileFacts(Presence.BARRED, barrier=str(step))
         if not found.st_mode & need:
             private = private or str(step)
     assert found
-    return File(
+    return FileFacts(
         Presence.DIRECTORY if stat.S_ISDIR(found.st_mode) else Presence.FILE,
         found.st_size,
         _may(path, found, os.W_OK),

@@ -8,9 +8,9 @@ from functools import cached_property
 from pathlib import PurePosixPath
 
 from roost.condor.dry_run import Message
-from roost.condor.inquiry import Record
-from roost.doctor.scan import Kind, Statement, macros_in
-from roost.doctor.submit.queue import Queue
+from roost.condor.inquiry import PlainAd
+from roost.doctor.scan import Statement, StatementKind, macros_in
+from roost.doctor.submit.queue import QueueStatement
 from roost.model.finding import Finding, Rule
 
 # The names under which each command can be set, the usual one first.
@@ -37,7 +37,7 @@ def command_of(statement: Statement) -> str:
 
 
 @dataclass(frozen=True, slots=True)
-class Job:
+class DryRunJob:
     ad: Mapping[str, str]
     commands: Mapping[str, Statement]
     """The assignments in force for this job, by `command_of`."""
@@ -62,10 +62,10 @@ class Job:
         return (self.said(command) or self.queue).finding(rule, message, fix, evidence)
 
     @property
-    def record(self) -> Record:
+    def record(self) -> PlainAd:
         """As the queue would give it."""
         truths = {"true": True, "false": False}
-        return Record(
+        return PlainAd(
             {
                 name: self.text(name) if value.startswith('"') else truths.get(value, self.number(name))
                 for name, value in self.ad.items()
@@ -113,7 +113,7 @@ class Presence(Enum):
 
 
 @dataclass(frozen=True, slots=True)
-class File:
+class FileFacts:
     presence: Presence
     size_bytes: int = 0
     """For a directory that is sent: of all that is in it."""
@@ -136,7 +136,7 @@ class File:
 
 
 @dataclass(frozen=True, slots=True)
-class Site:
+class SubmitHost:
     """The settings of the submit host that bear on a file."""
 
     version: tuple[int, ...]
@@ -151,19 +151,19 @@ class Site:
 @dataclass(frozen=True)
 class SubmitFacts:
     file: str
-    site: Site
+    site: SubmitHost
     statements: tuple[Statement, ...] = ()
     """Those in force, in order, with included files in place."""
     defined: frozenset[str] = frozenset()
     """Each macro that anything in the file, or its DAG, may define."""
-    queues: Mapping[Statement, Queue] = field(default_factory=dict)
+    queues: Mapping[Statement, QueueStatement] = field(default_factory=dict)
     """Each queue statement, with its macros expanded."""
     total: int = 0
-    jobs: tuple[Job, ...] = ()
+    jobs: tuple[DryRunJob, ...] = ()
     """The first jobs of each queue statement."""
     messages: tuple[tuple[Message, Statement | None], ...] = ()
     """What condor_submit said, and of which statement."""
-    files: Mapping[PurePosixPath, File] = field(default_factory=dict)
+    files: Mapping[PurePosixPath, FileFacts] = field(default_factory=dict)
     environment: frozenset[str] = frozenset()
     """The names of the user's environment variables."""
     in_dag: bool = False
@@ -173,9 +173,9 @@ class SubmitFacts:
     """The statements that stand inside an `if`."""
 
     @cached_property
-    def distinct_jobs(self) -> list[Job]:
+    def distinct_jobs(self) -> list[DryRunJob]:
         """One job of each kind: those of a sweep that differ only in a number count as one."""
-        kinds: dict[tuple[object, ...], Job] = {}
+        kinds: dict[tuple[object, ...], DryRunJob] = {}
         for job in self.jobs:
             exact = (value for name, value in job.ad.items() if name.startswith(("request", "requirements")))
             rough = re.sub(r"\d+", "0", "\n".join(job.ad.values()))
@@ -184,7 +184,7 @@ class SubmitFacts:
 
     @cached_property
     def assignments(self) -> list[Statement]:
-        return [statement for statement in self.statements if statement.kind is Kind.ASSIGNMENT]
+        return [statement for statement in self.statements if statement.kind is StatementKind.ASSIGNMENT]
 
     @cached_property
     def used(self) -> frozenset[str]:
@@ -195,5 +195,5 @@ class SubmitFacts:
         wanted = {command.replace("_", "") for command in commands}
         return [statement for statement in self.assignments if command_of(statement) in wanted]
 
-    def file_at(self, path: PurePosixPath | None) -> File | None:
+    def file_at(self, path: PurePosixPath | None) -> FileFacts | None:
         return self.files.get(path) if path else None

@@ -10,7 +10,7 @@ from pathlib import PurePosixPath
 
 from roost.doctor.sandbox.scripts import INTERPRETERS
 from roost.doctor.submit.disk import interpreter
-from roost.doctor.submit.facts import GRID, JAVA, PARALLEL, VM, File, Job, Presence, SubmitFacts
+from roost.doctor.submit.facts import GRID, JAVA, PARALLEL, VM, DryRunJob, FileFacts, Presence, SubmitFacts
 from roost.doctor.submit.words import arguments_of
 from roost.model.finding import Finding, Rule, Severity
 from roost.units import format_mib
@@ -35,7 +35,7 @@ _MAKES_DIRECTORIES_SINCE = (25,)
 
 
 def inputs(facts: SubmitFacts) -> Iterator[Finding]:
-    missing: dict[tuple[int, str], tuple[Job, dict[PurePosixPath | None, str]]] = {}
+    missing: dict[tuple[int, str], tuple[DryRunJob, dict[PurePosixPath | None, str]]] = {}
     for job in facts.jobs:
         for command, name in (*job.inputs(), ("executable", job.text("Cmd")), ("initialdir", ".")):
             file = facts.file_at(job.path(name))
@@ -54,7 +54,7 @@ def inputs(facts: SubmitFacts) -> Iterator[Finding]:
         yield replace(finding, severity=Severity.NOTE) if facts.in_dag else finding
 
 
-def _closed(facts: SubmitFacts, job: Job, file: File) -> str:
+def _closed(facts: SubmitFacts, job: DryRunJob, file: FileFacts) -> str:
     if file.presence is Presence.BARRED:
         return f"The job's user cannot read {file.barrier}"
     if facts.site.runs_as_nobody and job.text("ShouldTransferFiles") == "NO" and file.private:
@@ -62,7 +62,7 @@ def _closed(facts: SubmitFacts, job: Job, file: File) -> str:
     return ""
 
 
-def _finding_it(name: str, job: Job, facts: SubmitFacts) -> str:
+def _finding_it(name: str, job: DryRunJob, facts: SubmitFacts) -> str:
     if re.search(r"[*?]", name):
         return "Wildcards are not expanded here. Name the directory, or use `queue file matching PATTERN`."
     if re.search(r"[\s;]", name):
@@ -134,11 +134,11 @@ def outputs(facts: SubmitFacts) -> Iterator[Finding]:
                 yield job.finding(command, CLOSED, message, "Choose a directory of your own.")
 
 
-def remaps_of(job: Job) -> dict[str, str]:
+def remaps_of(job: DryRunJob) -> dict[str, str]:
     return dict(re.findall(r"\s*([^=;]+?)\s*=\s*([^;]+?)\s*(?:;|$)", job.text("TransferOutputRemaps")))
 
 
-def _returned(job: Job) -> Iterator[tuple[str, str]]:
+def _returned(job: DryRunJob) -> Iterator[tuple[str, str]]:
     yield from ((command, name) for command, name in job.outputs() if command != "log")
     remaps = remaps_of(job)
     for name in filter(None, map(str.strip, job.text("TransferOutput").split(","))):
@@ -149,7 +149,7 @@ def _returned(job: Job) -> Iterator[tuple[str, str]]:
 
 
 def shared_outputs(facts: SubmitFacts) -> Iterator[Finding]:
-    writers: dict[tuple[str, PurePosixPath], list[tuple[Job, str]]] = {}
+    writers: dict[tuple[str, PurePosixPath], list[tuple[DryRunJob, str]]] = {}
     for job in facts.jobs:
         if not job.text("OutputDestination") and not job.text("OutputDirectory") and job.universe != PARALLEL:
             for command, name in _returned(job):

@@ -6,14 +6,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from roost.condor.dry_run import DryRun, Endless, Message, Outcome
+from roost.condor.dry_run import DryRun, DryRunResult, Endless, Message
 from roost.doctor import source
 from roost.doctor.sandbox.user_side import UserSide
-from roost.doctor.scan import ENDLESS, Kind, Statement, brief, nesting, scan, unbounded
+from roost.doctor.scan import ENDLESS, Statement, StatementKind, brief, nesting, scan, unbounded
 from roost.doctor.submit import disk, script
 from roost.doctor.submit.blame import blame
-from roost.doctor.submit.facts import Job, Site, SubmitFacts, command_of
-from roost.doctor.submit.queue import Queue
+from roost.doctor.submit.facts import DryRunJob, SubmitFacts, SubmitHost, command_of
+from roost.doctor.submit.queue import QueueStatement
 from roost.model.finding import Finding, Rule, Severity
 
 SAMPLE_JOBS = 1000
@@ -34,7 +34,7 @@ BAD_INCLUDE = Rule("bad-include", Severity.ERROR, "An included file cannot be re
 
 
 @dataclass
-class Reading:
+class SubmitReading:
     """One file on its way through condor_submit. Refused statements are set aside, to reach the next."""
 
     runner: DryRun
@@ -43,7 +43,7 @@ class Reading:
     findings: list[Finding] = field(default_factory=list)
     messages: list[tuple[Message, Statement | None]] = field(default_factory=list)
     refused: set[Statement] = field(default_factory=set)
-    queues: dict[Statement, Queue] = field(default_factory=dict)
+    queues: dict[Statement, QueueStatement] = field(default_factory=dict)
     inactive: list[Statement] = field(default_factory=list)
     conditional: frozenset[Statement] = frozenset()
     prepared: bool = False
@@ -63,13 +63,17 @@ class Reading:
         while len(done) < _MOST_INCLUDES:
             if (found := self._probe()) is None:
                 return False
-            waiting = [i for i in found if self.statements[i].kind is Kind.INCLUDE and i not in done]
+            waiting = [i for i in found if self.statements[i].kind is StatementKind.INCLUDE and i not in done]
             if not waiting:
                 active = {self.statements[index]: value for index, value in found.items()}
                 self.conditional = frozenset(s for s, depth in nesting(self.statements) if depth)
                 self.inactive = [s for s in self.statements if s not in active]
                 self.statements = [s for s in self.statements if s in active]
-                self.queues = {s: Queue.parse(value) for s, value in active.items() if s.kind is Kind.QUEUE}
+                self.queues = {
+                    s: QueueStatement.parse(value)
+                    for s, value in active.items()
+                    if s.kind is StatementKind.QUEUE
+                }
                 if self.prepared:
                     self.queues = {s: self._if_written(queue) for s, queue in self.queues.items()}
                 return True
@@ -79,7 +83,7 @@ class Reading:
         self.findings.append(self.statements[index].finding(BAD_INCLUDE, message, "Remove the loop."))
         return False
 
-    def _if_written(self, queue: Queue) -> Queue:
+    def _if_written(self, queue: QueueStatement) -> QueueStatement:
         """Items that an earlier step has yet to write are as unknown as those from standard input."""
         if queue.mode == "from":
             unwritten = queue.source[:1] != "(" and not source.is_file(self.runner.directory / queue.source)
@@ -88,7 +92,7 @@ class Reading:
                 self.runner.directory, queue.source.split()
             )
         return (
-            Queue(queue.count, queue.variables, "from", source="-")
+            QueueStatement(queue.count, queue.variables, "from", source="-")
             if unwritten and not queue.external
             else queue
         )
@@ -106,7 +110,7 @@ class Reading:
             complaint = _complaint(messages)
             culprit = probe.origin(complaint)
             self.messages.append((complaint, culprit))
-            if culprit is None or culprit.kind is Kind.CONDITIONAL:
+            if culprit is None or culprit.kind is StatementKind.CONDITIONAL:
                 break
             self.refused.add(culprit)
         return None
@@ -129,12 +133,12 @@ class Reading:
         text = replace(text, name=os.path.normpath(Path(self.file).parent / name))
         self.findings += text.findings()
         statements = scan(text)
-        if queue := next((s for s in statements if s.kind is Kind.QUEUE), None):
+        if queue := next((s for s in statements if s.kind is StatementKind.QUEUE), None):
             message, fix = "An included file may not hold a queue statement.", f"Move it to {self.file}."
             self.findings.append(queue.finding(BAD_INCLUDE, message, fix))
-        return [s for s in statements if s.kind is not Kind.QUEUE]
+        return [s for s in statements if s.kind is not StatementKind.QUEUE]
 
-    def attempt(self, queues: Mapping[Statement, Queue]) -> Outcome | None:
+    def attempt(self, queues: Mapping[Statement, QueueStatement]) -> DryRunResult | None:
         while len(self.refused) < _MOST_REFUSALS:
             text = script.queuing(self.usable, queues, whole=True)
             outcome = self.runner.jobs(text.text)
@@ -144,7 +148,7 @@ class Reading:
             suspects = [statement for statement in self.statements if statement not in self.refused]
             culprit = text.origin(complaint) or blame(complaint, suspects)
             self.messages.append((complaint, culprit))
-            if culprit is None or culprit.kind is Kind.QUEUE or culprit in self.refused:
+            if culprit is None or culprit.kind is StatementKind.QUEUE or culprit in self.refused:
                 break
             self.refused.add(culprit)
         return None
@@ -162,7 +166,10 @@ class Reading:
             )
             return 1, 1
         sizes = []
-        for part in (Queue(queue.count), replace(queue, count="1") if queue.mode else Queue("1")):
+        for part in (
+            QueueStatement(queue.count),
+            replace(queue, count="1") if queue.mode else QueueStatement("1"),
+        ):
             if re.fullmatch(r"\d{0,9}", str(part), re.ASCII):
                 sizes.append(int(str(part) or 1))
                 continue
@@ -178,7 +185,7 @@ class Reading:
 
 
 def _any_executable(statement: Statement) -> Statement:
-    return replace(statement, kind=Kind.ASSIGNMENT, text="executable = /bin/sh", body=())
+    return replace(statement, kind=StatementKind.ASSIGNMENT, text="executable = /bin/sh", body=())
 
 
 def _complaint(messages: Sequence[Message]) -> Message:
@@ -187,22 +194,24 @@ def _complaint(messages: Sequence[Message]) -> Message:
     return Message(True, text, fatal[0].line)
 
 
-def begin(text: source.Source, runner: DryRun, variables: Mapping[str, str]) -> Reading:
+def begin(text: source.Source, runner: DryRun, variables: Mapping[str, str]) -> SubmitReading:
     given = {"SUBMIT_FILE": Path(text.name).name.replace("$", "$(DOLLAR)"), **variables}
     preamble = [
-        Statement(text.name, 0, 0, f"{name} = {brief(value, 4000)}", Kind.ASSIGNMENT, name, value, "=")
+        Statement(
+            text.name, 0, 0, f"{name} = {brief(value, 4000)}", StatementKind.ASSIGNMENT, name, value, "="
+        )
         for name, value in given.items()
     ]
     statements = [*preamble, *scan(text)]
-    if not any(statement.kind is Kind.QUEUE for statement in statements):
-        statements.append(Statement(text.name, 0, 0, "queue", Kind.QUEUE))
-    return Reading(runner, text.name, statements)
+    if not any(statement.kind is StatementKind.QUEUE for statement in statements):
+        statements.append(Statement(text.name, 0, 0, "queue", StatementKind.QUEUE))
+    return SubmitReading(runner, text.name, statements)
 
 
 def gather(
     text: source.Source,
     runner: DryRun,
-    site: Site,
+    site: SubmitHost,
     dag_variables: Mapping[str, str] | None = None,
     *,
     prepared: bool = False,
@@ -210,7 +219,7 @@ def gather(
     """The facts, and what went wrong in getting them. Statements on line 0 are ours, not the user's."""
     reading = begin(text, runner, dag_variables or {})
     reading.prepared = prepared
-    jobs: list[Job] = []
+    jobs: list[DryRunJob] = []
     total = 0
     try:
         if not reading.settle():
@@ -219,7 +228,7 @@ def gather(
     except Endless as error:
         fix = "Look for macros that use each other or double in size, or a huge directory among the inputs."
         reading.findings.append(ENDLESS(f"{error.message}.", fix, file=text.name))
-    defined = {s.key for s in (*reading.statements, *reading.inactive) if s.kind is Kind.ASSIGNMENT}
+    defined = {s.key for s in (*reading.statements, *reading.inactive) if s.kind is StatementKind.ASSIGNMENT}
     defined |= {name.lower() for queue in reading.queues.values() for name in queue.variables}
     tested = {word.lower() for s in reading.inactive for word in re.findall(r"defined\s+(\S+)", s.value)}
     facts = SubmitFacts(
@@ -240,13 +249,13 @@ def gather(
     return facts, reading.findings
 
 
-def _first_rows(statement: Statement, queue: Queue, directory: Path) -> Sequence[str]:
+def _first_rows(statement: Statement, queue: QueueStatement, directory: Path) -> Sequence[str]:
     if queue.mode != "from" or queue.qualifier or queue.external:
         return ()
     return statement.body[:-1][:_ROWS] or disk.first_rows(directory / queue.source, _ROWS)
 
 
-def _sample(reading: Reading) -> tuple[int, list[Job]]:
+def _sample(reading: SubmitReading) -> tuple[int, list[DryRunJob]]:
     sizes = {statement: reading.sizes(statement) or (0, 0) for statement in reading.queues}
     total = sum(each * items for each, items in sizes.values())
     most = min(SAMPLE_JOBS, _MOST_BYTES // max(len(statement.text) for statement in reading.statements))
@@ -264,8 +273,8 @@ def _sample(reading: Reading) -> tuple[int, list[Job]]:
 
 
 def _make(
-    reading: Reading, sizes: Mapping[Statement, tuple[int, int]], most: int
-) -> tuple[list[Job], Sequence[Message]]:
+    reading: SubmitReading, sizes: Mapping[Statement, tuple[int, int]], most: int
+) -> tuple[list[DryRunJob], Sequence[Message]]:
     """The first jobs of each queue statement, and condor_submit's warnings."""
     share = max(2, most // max(1, len(sizes)))
     small, made = {}, {}
@@ -282,11 +291,13 @@ def _make(
         return [], ()
     ads, jobs, commands = iter(outcome.jobs), [], {}
     for statement in reading.statements:
-        if statement.kind is Kind.ASSIGNMENT:
+        if statement.kind is StatementKind.ASSIGNMENT:
             commands[command_of(statement)] = statement
         elif statement in made:
             # A queue variable may itself be a command, as in `queue arguments from ...`.
             names = reading.queues[statement].variables
             in_force = commands | {command_of(replace(statement, name=name)): statement for name in names}
-            jobs += [Job(ad, in_force, statement) for _, ad in zip(range(made[statement]), ads, strict=False)]
+            jobs += [
+                DryRunJob(ad, in_force, statement) for _, ad in zip(range(made[statement]), ads, strict=False)
+            ]
     return jobs, outcome.messages

@@ -13,7 +13,7 @@ _VARIABLE = re.compile(r"[A-Za-z_][\w.]*")
 
 
 @dataclass(frozen=True, slots=True)
-class Queue:
+class QueueStatement:
     """`queue [count] [variables] [in|from|matching [qualifier] [slice] source]`."""
 
     count: str = ""

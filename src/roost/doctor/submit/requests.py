@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from roost.doctor.mismatch import NOT_A_NUMBER
-from roost.doctor.submit.facts import Job, SubmitFacts
+from roost.doctor.submit.facts import DryRunJob, SubmitFacts
 from roost.doctor.submit.words import arguments_of
 from roost.model.finding import Finding, Rule, Severity
 from roost.units import counted, format_mib
@@ -34,7 +34,7 @@ _AVOIDED = re.compile(
 )
 
 
-def _bare_number(facts: SubmitFacts, job: Job, command: str, attribute: str) -> float | None:
+def _bare_number(facts: SubmitFacts, job: DryRunJob, command: str, attribute: str) -> float | None:
     """The request, if the user gave it with no unit."""
     statement = job.said(command)
     if statement is None:

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from roost.condor.dry_run import DryRun
-from roost.doctor.scan import Kind, Statement, nesting, scan
+from roost.doctor.scan import Statement, StatementKind, nesting, scan
 from roost.doctor.source import Source
 from roost.doctor.submit import script
 from roost.doctor.submit.gather import begin
-from roost.doctor.submit.queue import Queue
+from roost.doctor.submit.queue import QueueStatement
 from roost.errors import RoostError
 
 MOST_JOBS_COMPARED = 20_000
@@ -68,7 +68,7 @@ def _jobs(text: Source, runner: DryRun) -> list[dict[str, str]]:
 
 def _mended(text: Source) -> str:
     statements = scan(text)
-    queues = [statement for statement in statements if statement.kind is Kind.QUEUE]
+    queues = [statement for statement in statements if statement.kind is StatementKind.QUEUE]
     conditional = {statement for statement, depth in nesting(statements) if depth}
     newline = "\r\n" if "\r\n" in text.text else "\n"
     lines = text.text.replace(newline, "\n").removesuffix("\n").split("\n")
@@ -77,15 +77,20 @@ def _mended(text: Source) -> str:
     if len(queues) == 1 or conditional.issuperset(queues):
         return text.text
     for statement in statements[statements.index(queues[0]) :]:
-        if statement.kind not in (Kind.ASSIGNMENT, Kind.QUEUE) or statement.operator not in ("", "="):
+        if statement.kind not in (
+            StatementKind.ASSIGNMENT,
+            StatementKind.QUEUE,
+        ) or statement.operator not in ("", "="):
             raise RoostError(f"line {statement.line} is not a plain assignment", _BY_HAND)
     if statements[-1] != queues[-1]:
         raise RoostError(f"line {statements[-1].line} follows the last queue statement", "Move or remove it.")
     rows, names = _rows(statements)
     varying = [key for key in names if len({row.values.get(key, "") for row in rows}) > 1]
-    listed = {name.lower() for queue in queues for name in Queue.parse(queue.value).variables or ["item"]}
+    listed = {
+        name.lower() for queue in queues for name in QueueStatement.parse(queue.value).variables or ["item"]
+    }
     varying += [key for key in names if key in listed and key not in varying]
-    replaced = [s for s in statements if s.kind is Kind.QUEUE or s.key in varying]
+    replaced = [s for s in statements if s.kind is StatementKind.QUEUE or s.key in varying]
     # The proof sees only the branches that are in force today.
     if branch := next((statement for statement in replaced if statement in conditional), None):
         raise RoostError(f"line {branch.line} is inside an `if`, and differs between the jobs", _BY_HAND)
@@ -128,13 +133,13 @@ def _rows(statements: Sequence[Statement]) -> tuple[list[_Row], dict[str, str]]:
     names: dict[str, str] = {}
     rows: list[_Row] = []
     for statement in statements:
-        if statement.kind is Kind.ASSIGNMENT:
+        if statement.kind is StatementKind.ASSIGNMENT:
             earlier = state.get(statement.key, "").replace("\\", "\\\\")
             itself = rf"\$\({re.escape(statement.key)}\)"
             state[statement.key] = re.sub(itself, earlier, statement.value, flags=re.IGNORECASE)
             names.setdefault(statement.key, statement.name)
-        elif statement.kind is Kind.QUEUE:
-            queue = Queue.parse(statement.value)
+        elif statement.kind is StatementKind.QUEUE:
+            queue = QueueStatement.parse(statement.value)
             if not re.fullmatch(r"\d{0,9}", queue.count, re.ASCII):
                 raise RoostError(f"the count on line {statement.line} is not a plain number", _BY_HAND)
             items = _items(statement, queue)
@@ -149,7 +154,7 @@ def _rows(statements: Sequence[Statement]) -> tuple[list[_Row], dict[str, str]]:
     return rows, names
 
 
-def _items(statement: Statement, queue: Queue) -> list[dict[str, str]]:
+def _items(statement: Statement, queue: QueueStatement) -> list[dict[str, str]]:
     if not queue.mode:
         return [{}]
     if (

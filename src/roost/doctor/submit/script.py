@@ -10,8 +10,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from roost.condor.dry_run import Message
-from roost.doctor.scan import Kind, Statement, nesting
-from roost.doctor.submit.queue import Queue
+from roost.doctor.scan import Statement, StatementKind, nesting
+from roost.doctor.submit.queue import QueueStatement
 
 PROBE = "roost-probe"
 # Even a dry run asks the credential daemon about these.
@@ -34,10 +34,10 @@ def probing(statements: Sequence[Statement]) -> Script:
     """Reports each statement that is reached, and queues nothing."""
     lines: list[tuple[str, Statement | None]] = []
     for index, (statement, depth) in enumerate(nesting(statements)):
-        if statement.kind in (Kind.QUEUE, Kind.INCLUDE):
+        if statement.kind in (StatementKind.QUEUE, StatementKind.INCLUDE):
             lines.append((f"warning : {PROBE} {index} {_unbroken(statement.value)}", statement))
             continue
-        if depth and statement.kind is not Kind.CONDITIONAL:
+        if depth and statement.kind is not StatementKind.CONDITIONAL:
             lines.append((f"warning : {PROBE} {index}", statement))
         lines += [(line, statement) for line in harmless_lines(statement)]
     return _script([*lines, (f"error : {PROBE}", None)])
@@ -50,15 +50,17 @@ def reached(statements: Sequence[Statement], messages: Iterable[Message]) -> dic
     return {
         index: answered.get(index, "")
         for index, (statement, depth) in enumerate(nesting(statements))
-        if statement.kind is not Kind.CONDITIONAL and (index in answered or not depth)
+        if statement.kind is not StatementKind.CONDITIONAL and (index in answered or not depth)
     }
 
 
-def queuing(statements: Sequence[Statement], queues: Mapping[Statement, Queue], *, whole: bool) -> Script:
+def queuing(
+    statements: Sequence[Statement], queues: Mapping[Statement, QueueStatement], *, whole: bool
+) -> Script:
     """With only the given queue statements. `whole` makes every job, as a factory would in time."""
     lines: list[tuple[str, Statement | None]] = []
     for statement in statements:
-        if statement.kind in (Kind.QUEUE, Kind.INCLUDE):
+        if statement.kind in (StatementKind.QUEUE, StatementKind.INCLUDE):
             # This keeps the macros that only such a line uses from being called unused.
             lines.append((f"warning : {PROBE} {_unbroken(statement.value)}", statement))
         elif not _NEEDS_CREDD.search(statement.key):
@@ -80,7 +82,7 @@ def factory_keys(statements: Iterable[Statement]) -> list[str]:
 
 def harmless_lines(statement: Statement) -> list[str]:
     """The statement, so written that no line of it can be taken for an include or a queue statement."""
-    if statement.kind is Kind.ASSIGNMENT and not statement.body:
+    if statement.kind is StatementKind.ASSIGNMENT and not statement.body:
         return [_unbroken(statement.text)]
     return [_harmless(line) for line in (statement.text, *statement.body)]
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from roost.doctor.mismatch import NO_DEDICATED, NOT_A_NUMBER
 from roost.doctor.scan import brief, unquoted
-from roost.doctor.submit.facts import PARALLEL, Job, SubmitFacts, command_of
+from roost.doctor.submit.facts import PARALLEL, DryRunJob, SubmitFacts, command_of
 from roost.doctor.submit.files import remaps_of
 from roost.doctor.vocabulary import KEYWORDS, is_attribute
 from roost.model.finding import Finding, Rule, Severity
@@ -225,7 +225,7 @@ def streamed_remaps(facts: SubmitFacts) -> Iterator[Finding]:
                 )
 
 
-def _sent(job: Job) -> Iterator[tuple[str, str]]:
+def _sent(job: DryRunJob) -> Iterator[tuple[str, str]]:
     yield from job.inputs()
     if job.ad.get("transferexecutable") != "false":
         yield "executable", job.text("Cmd")

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from roost.condor.dry_run import Message
-from roost.doctor.scan import Kind, Statement, brief, macros_in, unquoted
+from roost.doctor.scan import Statement, StatementKind, brief, macros_in, unquoted
 from roost.doctor.submit.facts import SubmitFacts, command_of
 from roost.doctor.submit.script import factory_keys
 from roost.doctor.vocabulary import BUILT_IN_MACROS, COMMANDS, MISTAKEN_COMMANDS, is_attribute
@@ -50,7 +50,7 @@ _FIXES = {
 
 def from_condor_submit(facts: SubmitFacts) -> Iterator[Finding]:
     for message, statement in facts.messages:
-        place = statement or Statement(facts.file, 0, 0, "", Kind.OTHER)
+        place = statement or Statement(facts.file, 0, 0, "", StatementKind.OTHER)
         text = brief(message.text.partition(" && (TARGET.")[0], 300).rstrip(".?")
         if message.fatal:
             said = text or f"`{brief(place.text, 60)}` is neither `name = value` nor a queue statement"
@@ -175,9 +175,9 @@ def overridden(facts: SubmitFacts) -> Iterator[Finding]:
     additive = {command.replace("_", "") for command in _ADDITIVE}
     earlier: dict[str, Statement] = {}
     for statement in facts.statements:
-        if statement.kind is Kind.QUEUE:
+        if statement.kind is StatementKind.QUEUE:
             earlier = {}
-        elif statement.kind is Kind.ASSIGNMENT and command_of(statement) in additive:
+        elif statement.kind is StatementKind.ASSIGNMENT and command_of(statement) in additive:
             first = earlier.get(statement.key)
             adds = statement.operator.startswith("+") or statement.key in map(
                 str.lower, macros_in(statement.value)

@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 
 from roost.condor.dry_run import WITNESS
 from roost.doctor.scan import Statement, brief, unquoted
-from roost.doctor.submit.facts import Job, SubmitFacts, command_of
+from roost.doctor.submit.facts import DryRunJob, SubmitFacts, command_of
 from roost.doctor.vocabulary import KEYWORDS, is_attribute
 from roost.model.finding import Finding, Rule, Severity
 
@@ -92,14 +92,14 @@ def _bare_word(statement: Statement, word: str, written: str) -> Finding:
     return statement.finding(BARE_WORD, message, f"Write `{statement.name} = {brief(mended)}`.")
 
 
-def _evaluated(job: Job, facts: SubmitFacts) -> bool:
+def _evaluated(job: DryRunJob, facts: SubmitFacts) -> bool:
     program = facts.file_at(job.path(job.text("Cmd")))
     name = PurePosixPath(job.text("Cmd")).name
     evals = program and program.head.startswith(b"#!") and re.search(rb"\beval\s|sh -l?c\s", program.head)
     return bool(_EVALUATORS.fullmatch(name) or evals)
 
 
-def arguments_of(job: Job) -> list[str]:
+def arguments_of(job: DryRunJob) -> list[str]:
     """As the program gets them, but with the quotes that group words left on."""
     return re.findall(r"(?:'[^']*'|\S)+", job.text("Arguments")) or job.text("Args").split()
 

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from roost.doctor.why.facts import Case
-from roost.doctor.why.stages import Stage, passed, stage_of
+from roost.doctor.why.stages import JobStage, passed, stage_of
 from roost.model.finding import Finding, Rule, Severity
 
 UNCLAIMED = Rule(
@@ -17,14 +17,14 @@ _CLAIM_S = 60
 def unclaimed(case: Case) -> Finding | None:
     job, claims = case.job, case.traces.failed_claims
     evidence = (
-        passed(Stage.CLAIMED),
+        passed(JobStage.CLAIMED),
         *(f"SchedLog, of {node}: {why}" for node, why in list(claims.items())[:3]),
     )
     if claims:
         node, why = next(iter(claims.items()))
         cause, fix = claim_trouble(node, why)
         return UNCLAIMED(f"{case.subject} is matched with {node}, but {cause}.", fix, evidence=evidence)
-    if stage_of(job) is Stage.CLAIMED and case.now - job.number("FirstJobMatchDate") > _CLAIM_S:
+    if stage_of(job) is JobStage.CLAIMED and case.now - job.number("FirstJobMatchDate") > _CLAIM_S:
         message = (
             f"{case.subject} was first matched {case.since('FirstJobMatchDate')} ago, "
             "but no node has been claimed for it."

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from roost.condor.inquiry import DONE, HELD, IDLE, REMOVED, Kind, Record
+from roost.condor.inquiry import DONE, HELD, IDLE, REMOVED, JobKind, PlainAd
 from roost.condor.job_history import failed
 from roost.doctor import dag_file, source
 from roost.doctor.sandbox.contents import sandbox_of
@@ -33,7 +33,7 @@ _ERROR = re.compile(r"(\.\.\. )?ERROR\b(?!: the following)|From submit: ")
 
 
 @dataclass
-class _Run:
+class _DagmanLog:
     """What DAGMan has logged of one run."""
 
     failures: dict[str, str] = field(default_factory=dict)
@@ -41,20 +41,20 @@ class _Run:
     """Those that belong to no node."""
 
 
-def is_dagman(job: Record) -> bool:
+def is_dagman(job: PlainAd) -> bool:
     return job.number("JobUniverse") == 7 and job.text("Cmd").endswith("condor_dagman")
 
 
-def _dag_path(job: Record) -> Path:
+def _dag_path(job: PlainAd) -> Path:
     sandbox = sandbox_of(job)
     return sandbox.directory / dag_file.after("-dag", sandbox.arguments)
 
 
-def _logged(job: Record) -> _Run:
+def _logged(job: PlainAd) -> _DagmanLog:
     runs = source.tail(Path(f"{_dag_path(job)}.dagman.out"), _LOG_BYTES).split("** condor_scheduniv_exec.")
     # The log may be longer than what is read, and then its start belongs to a run whose number is cut off.
     own = [run for run in runs if run.startswith(f"{job.job_id} ")] or runs[: len(runs) == 1]
-    run, submitting = _Run(), ""
+    run, submitting = _DagmanLog(), ""
     for line in (re.sub(r"^[\d/]+ [\d:.]+ ", "", line) for line in "".join(own[-1:]).splitlines()):
         if failure := next(filter(None, (pattern.match(line) for pattern in _FAILURES)), None):
             run.failures[failure["node"]] = (
@@ -73,7 +73,7 @@ def _logged(job: Record) -> _Run:
     return run
 
 
-def overview(case: Case, others: Sequence[Kind]) -> list[Finding]:
+def overview(case: Case, others: Sequence[JobKind]) -> list[Finding]:
     """`others` are the jobs that are explained beside it."""
     job, path, run = case.job, _dag_path(case.job), _logged(case.job)
     status, name = job.number("JobStatus"), f"DAG {job.number('ClusterId')} ({path.name})"

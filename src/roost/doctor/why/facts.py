@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from functools import cached_property
 
-from roost.condor.inquiry import Kind, Negotiation, Record
-from roost.condor.job_history import Ended, last_node
+from roost.condor.inquiry import JobKind, Negotiation, PlainAd
+from roost.condor.job_history import EndedJobs, last_node
 from roost.condor.obstacles import GroupQuota
 from roost.doctor.sandbox.contents import sandbox_of, without_scratch
 from roost.doctor.sandbox.gaps import BothSides
@@ -53,20 +53,20 @@ class Traces:
 
 @dataclass(frozen=True)
 class Case:
-    kind: Kind
+    kind: JobKind
     now: float
     traces: Traces = field(default_factory=Traces)
-    schedd: Record = field(default_factory=lambda: Record({}))
+    schedd: PlainAd = field(default_factory=lambda: PlainAd({}))
     negotiation: Negotiation = field(default_factory=Negotiation)
     scaler: Scaler | None = None
     quotas: Sequence[GroupQuota] = ()
     dedicated_schedulers: Sequence[str] = ()
-    siblings: Ended = field(default_factory=Ended)
+    siblings: EndedJobs = field(default_factory=EndedJobs)
     """How the other jobs of its cluster ended."""
     side: UserSide = field(default_factory=UserSide)
 
     @property
-    def job(self) -> Record:
+    def job(self) -> PlainAd:
         return self.kind.job
 
     @property

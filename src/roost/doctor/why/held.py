@@ -10,7 +10,7 @@ from roost.doctor.sandbox.outputs import why_unwritten
 from roost.doctor.scan import brief
 from roost.doctor.why import program
 from roost.doctor.why.facts import Case, span
-from roost.doctor.why.stages import Stage, logged, passed, stage_of
+from roost.doctor.why.stages import JobStage, logged, passed, stage_of
 from roost.model.finding import Finding, Rule, Severity
 from roost.units import format_mib
 
@@ -122,7 +122,7 @@ def held(case: Case) -> Finding:
         coded,
         *case.traces.policy,
         passed(stage),
-        *(case.printed() if stage is Stage.RAN else logged(case)),
+        *(case.printed() if stage is JobStage.RAN else logged(case)),
     )
     return HELD(message, f"{advice} Then `{_release(case)}`.", evidence=evidence)
 

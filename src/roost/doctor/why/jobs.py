@@ -13,15 +13,15 @@ from roost.condor.adverts import Prospect
 from roost.condor.bindings import Bindings
 from roost.condor.client import Client
 from roost.condor.demand import limits_named
-from roost.condor.inquiry import DONE, HELD, IDLE, REMOVED, RUNNING, Jobs, Kind, Negotiation, Record
-from roost.condor.job_history import Ended
+from roost.condor.inquiry import DONE, HELD, IDLE, REMOVED, RUNNING, JobKind, Jobs, Negotiation, PlainAd
+from roost.condor.job_history import EndedJobs
 from roost.doctor.sandbox.user_side import UserSide
 from roost.doctor.scan import brief
 from roost.doctor.why import dag, ended, held, idle, loops, running, unmatched
 from roost.doctor.why.facts import Case, Scaler, Traces
 from roost.doctor.why.program import ending
 from roost.doctor.why.running import NOTHING_WAITS
-from roost.doctor.why.stages import Stage, stage_of
+from roost.doctor.why.stages import JobStage, stage_of
 from roost.doctor.why.traces import DaemonLogs, last_lines, traces, with_daemon_logs
 from roost.errors import BatchUnavailable
 from roost.model.finding import Finding, Rule, Severity
@@ -113,7 +113,7 @@ class Inquirer:
         )
         known = {kind.job.job_id for kind in found.kinds}
         kinds = [
-            Kind(job)
+            JobKind(job)
             for job in jobs
             if job.job_id not in known
             and (single or dag.is_dagman(job) or running.has_stalled(job, time.time()))
@@ -122,7 +122,7 @@ class Inquirer:
         counted_too = sum(kind.job.number("JobUniverse") != 7 for kind in kinds)
         return replace(found, kinds=(*found.kinds, *kinds), running=max(0, found.running - counted_too))
 
-    def _past(self, job_id: str, queued: bool) -> Ended | Finding:
+    def _past(self, job_id: str, queued: bool) -> EndedJobs | Finding:
         """Those of the jobs so named that have left the queue, or why there is nothing to tell."""
         cluster, _, proc = job_id.partition(".")
         try:  # A long history takes minutes to search.
@@ -131,25 +131,25 @@ class Inquirer:
             elif not queued and (
                 job := self.bindings.call(job_history.latest, _constraint(job_id), timeout=_HISTORY_S)
             ):
-                past = Ended((Kind(job),))
+                past = EndedJobs((JobKind(job),))
             else:
-                past = Ended()
+                past = EndedJobs()
         except BatchUnavailable as error:
             if queued:
                 message = f"The jobs of {job_id} that have ended were not looked at: {error.message}."
                 return HISTORY_UNREAD(message, f"`condor_history {job_id}` lists them.")
-            past = Ended()
+            past = EndedJobs()
         if queued or past.kinds:
             return past
         message = f"There is no job {job_id} in the queue or its recent history."
         return NO_SUCH_JOB(message, "`condor_q` lists your jobs; each submit host numbers its own.")
 
-    def _judge(self, found: Jobs, past: Sequence[Ended | Finding]) -> list[Finding]:
+    def _judge(self, found: Jobs, past: Sequence[EndedJobs | Finding]) -> list[Finding]:
         shared = self._shared(found)
-        every = [*found.kinds, *(kind for each in past if isinstance(each, Ended) for kind in each.kinds)]
+        every = [*found.kinds, *(kind for each in past if isinstance(each, EndedJobs) for kind in each.kinds)]
         findings = [each for kind in found.kinds for each in judge(self._case(shared, kind), every)]
         findings += _remarks(found)
-        for each in (each for each in past if isinstance(each, Ended)):
+        for each in (each for each in past if isinstance(each, EndedJobs)):
             cases = (self._case(replace(shared, siblings=each), kind) for kind in each.kinds)
             findings += [finding for case in cases for finding in judge(case, every)]
         # What is wrong comes first, then what runs, and last what could not be found.
@@ -166,7 +166,7 @@ class Inquirer:
         could_grow = any(room.for_sale for kind in matched if kind.fit for room in kind.fit.rooms)
         scaler = self.scaler() if could_grow and not negotiation.trouble else None
         shared = Case(
-            Kind(Record({})), time.time(), Traces(), found.schedd, negotiation, scaler, side=self.side
+            JobKind(PlainAd({})), time.time(), Traces(), found.schedd, negotiation, scaler, side=self.side
         )
         grouped = any(
             kind.job.text("AccountingGroup") or "quota" in kind.job.text("LastRejMatchReason")
@@ -179,7 +179,7 @@ class Inquirer:
             shared = replace(shared, dedicated_schedulers=dedicated)
         return shared
 
-    def _case(self, shared: Case, kind: Kind) -> Case:
+    def _case(self, shared: Case, kind: JobKind) -> Case:
         job, found = kind.job, traces(kind.job)
         schedd, status = job.text("GlobalJobId").partition("#")[0], job.number("JobStatus")
         if kind.fit and (policy := unmatched.POLICIES.get(int(job.number("JobUniverse")))):
@@ -190,7 +190,7 @@ class Inquirer:
         elif status == RUNNING and running.has_stalled(job, shared.now):
             found = replace(found, stdout=self._peek(job), stderr=self._peek(job, "-no-stdout", "-stderr"))
         elif status not in (DONE, REMOVED) and (
-            stage_of(job) is not Stage.MATCHED or replace(shared, kind=kind).free_nodes
+            stage_of(job) is not JobStage.MATCHED or replace(shared, kind=kind).free_nodes
         ):
             found = with_daemon_logs(found, job, DaemonLogs(*self._logs_of(schedd), self.node_logs))
         reason = job.text("RemoveReason") if status == REMOVED else job.text("HoldReason")
@@ -203,7 +203,7 @@ class Inquirer:
     def _logs_of(self) -> Callable[[str], tuple[Path | None, Path | None]]:
         return functools.cache(functools.partial(schedd_logs, self.bindings))
 
-    def _peek(self, job: Record, *options: str) -> tuple[str, ...]:
+    def _peek(self, job: PlainAd, *options: str) -> tuple[str, ...]:
         with contextlib.suppress(BatchUnavailable):
             if self.client:
                 return last_lines(
@@ -212,7 +212,7 @@ class Inquirer:
         return ()
 
 
-def judge(case: Case, others: Sequence[Kind] = ()) -> list[Finding]:
+def judge(case: Case, others: Sequence[JobKind] = ()) -> list[Finding]:
     """`others` are the jobs that are explained beside it."""
     status = case.job.number("JobStatus")
     if status == HELD:

@@ -5,7 +5,7 @@ import re
 from roost.doctor.scan import brief
 from roost.doctor.why import program
 from roost.doctor.why.facts import Case
-from roost.doctor.why.stages import Stage, logged, passed
+from roost.doctor.why.stages import JobStage, logged, passed
 from roost.model.finding import Finding, Rule, Severity
 from roost.units import counted, format_mib
 
@@ -58,7 +58,7 @@ def _start_loop(case: Case, failures: int, reason: str) -> Finding:
         )
     evidence = (
         f"{counted(failures, 'attempt')} failed; the last was on {node}.",
-        passed(Stage.STARTED),
+        passed(JobStage.STARTED),
         *logged(case),
     )
     return START_LOOP(f"{case.subject} fails to start, in a loop: {reason}.", fix, evidence=evidence)

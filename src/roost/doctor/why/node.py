@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from datetime import timedelta
 
 from roost.condor.fit import Fit
-from roost.condor.inquiry import Negotiation, Startd
+from roost.condor.inquiry import Negotiation, StartdAnswer
 from roost.doctor.mismatch import broken_slot, describe, values_of
 from roost.doctor.scan import brief
 from roost.doctor.why.claims import UNCLAIMED, claim_trouble
@@ -37,7 +37,7 @@ _BOOT_S = 120
 class NodeFacts:
     name: str
     now: float
-    startd: Startd
+    startd: StartdAnswer
     negotiation: Negotiation = field(default_factory=Negotiation)
     instance: Instance | None = None
     group: str = ""

@@ -4,7 +4,7 @@ import re
 import signal
 from collections.abc import Iterator
 
-from roost.condor.inquiry import Record
+from roost.condor.inquiry import PlainAd
 from roost.condor.job_history import failed
 from roost.doctor.sandbox.environment import gap_for
 from roost.doctor.sandbox.foresight import foreseen
@@ -12,7 +12,7 @@ from roost.doctor.sandbox.gaps import NOWHERE, Gap
 from roost.doctor.sandbox.needs import MOST_NEEDS, Need, needs_in
 from roost.doctor.scan import brief
 from roost.doctor.why.facts import Case
-from roost.doctor.why.stages import Stage, passed
+from roost.doctor.why.stages import JobStage, passed
 from roost.doctor.why.symptoms import Diagnosis, recognised
 from roost.model.finding import Finding, Rule, Severity
 from roost.units import counted, format_mib
@@ -27,7 +27,7 @@ _MOST_CAUSES = 3
 _NAMES_SHOWN = 8
 
 
-def ending(job: Record) -> str:
+def ending(job: PlainAd) -> str:
     """How the program ended, if that was badly."""
     if not failed(job):
         return ""
@@ -52,7 +52,9 @@ def gaps_shown(case: Case) -> Iterator[tuple[Need, Gap]]:
 
 
 def _likeliest(needs: list[Need]) -> list[Need]:
-    return needs if len(needs) <= MOST_NEEDS else sorted(needs, key=lambda need: not need.certain)[:MOST_NEEDS]
+    return (
+        needs if len(needs) <= MOST_NEEDS else sorted(needs, key=lambda need: not need.certain)[:MOST_NEEDS]
+    )
 
 
 def diagnoses(case: Case) -> list[Diagnosis]:
@@ -106,7 +108,7 @@ def _observed(case: Case) -> Iterator[str]:
         yield case.traces.unread or f"Its stderr, {job.text('Err')}, is empty."
     for need, gap in list(foreseen(case.sides))[:_MOST_CAUSES]:
         yield f"A possible cause, from `{brief(need.seen)}`: {gap.cause} {gap.fix}"
-    yield passed(Stage.RAN)
+    yield passed(JobStage.RAN)
     held = listing(
         [str(each.arrives) if each.arrives.name else each.written + "*" for each in sandbox.inputs]
     )

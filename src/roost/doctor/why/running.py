@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from roost.condor.inquiry import SUSPENDED, Record
+from roost.condor.inquiry import SUSPENDED, PlainAd
 from roost.doctor.why.facts import Case, span
-from roost.doctor.why.stages import Stage, stage_of
+from roost.doctor.why.stages import JobStage, stage_of
 from roost.model.finding import Finding, Rule, Severity
 from roost.units import format_mib
 
@@ -20,7 +20,7 @@ MAY_HAVE_STALLED = (
 """For the schedd, so that only such jobs are fetched."""
 
 
-def _cores(job: Record, now: float) -> float | None:
+def _cores(job: PlainAd, now: float) -> float | None:
     """What it has used of late. None until its node has reported."""
     if isinstance(job.values.get("cpususage"), int | float):
         return job.number("CpusUsage")
@@ -28,16 +28,16 @@ def _cores(job: Record, now: float) -> float | None:
     return cpu_s / max(1, now - job.number("JobCurrentStartDate")) if job.number("ResidentSetSize") else None
 
 
-def _last_output(job: Record) -> float:
+def _last_output(job: PlainAd) -> float:
     return max(job.number("StdoutMtime"), job.number("StderrMtime"))
 
 
-def has_stalled(job: Record, now: float) -> bool:
+def has_stalled(job: PlainAd, now: float) -> bool:
     cores = _cores(job, now)
     quiet_s = now - max(job.number("JobCurrentStartDate") or now, _last_output(job))
     busy = cores is None or max(cores, job.number("GPUsAverageUsage")) >= _IDLE_CORES
     return (
-        stage_of(job) is Stage.RAN
+        stage_of(job) is JobStage.RAN
         and quiet_s > _QUIET_S
         and not busy
         and not job.values.get("interactivejob")
@@ -54,7 +54,7 @@ def under_way(case: Case) -> Finding:
         return NOTHING_WAITS(
             message, "The submit host sends only so many at once; `condor_q -io` shows them."
         )
-    if stage_of(job) is not Stage.RAN:
+    if stage_of(job) is not JobStage.RAN:
         message = f"{case.subject} has been sending its files to or from {node} for {since}."
         return NOTHING_WAITS(message, "Nothing is wrong.")
     look = (

@@ -2,12 +2,12 @@
 
 from enum import Enum
 
-from roost.condor.inquiry import DONE, HELD, IDLE, RUNNING, Record
+from roost.condor.inquiry import DONE, HELD, IDLE, RUNNING, PlainAd
 from roost.condor.job_history import failed
 from roost.doctor.why.facts import Case
 
 
-class Stage(Enum):
+class JobStage(Enum):
     SUBMITTED = "submitted"
     MATCHED = "matched"
     CLAIMED = "claimed"
@@ -19,39 +19,39 @@ class Stage(Enum):
 
 
 _HOLD_CODES = {
-    Stage.SUBMITTED: (15, 16, 22, 25),
-    Stage.INPUT_SENT: (13, 18, 32),
-    Stage.STARTED: (6, 7, 8, 9, 10, 14, 19, 20, 23, 35, 43, 45, 48, 49),
-    Stage.OUTPUT_RETURNED: (12, 33),
+    JobStage.SUBMITTED: (15, 16, 22, 25),
+    JobStage.INPUT_SENT: (13, 18, 32),
+    JobStage.STARTED: (6, 7, 8, 9, 10, 14, 19, 20, 23, 35, 43, 45, 48, 49),
+    JobStage.OUTPUT_RETURNED: (12, 33),
 }
 
 
-def stage_of(job: Record) -> Stage:
+def stage_of(job: PlainAd) -> JobStage:
     """The first that the job has not passed, on its latest attempt."""
     status = job.number("JobStatus")
     if status == DONE:
-        return Stage.RAN if failed(job) else Stage.COLLECTED
+        return JobStage.RAN if failed(job) else JobStage.COLLECTED
     if status == HELD:
         for stage, codes in _HOLD_CODES.items():
             if job.number("HoldReasonCode") in codes:
-                return Stage.RAN if stage is Stage.OUTPUT_RETURNED and failed(job) else stage
+                return JobStage.RAN if stage is JobStage.OUTPUT_RETURNED and failed(job) else stage
         if job.number("LastJobStatus") == RUNNING:
-            return Stage.RAN
+            return JobStage.RAN
     elif job.values.get("transferringoutput"):
-        return Stage.OUTPUT_RETURNED
+        return JobStage.OUTPUT_RETURNED
     elif job.values.get("transferringinput"):
-        return Stage.INPUT_SENT
+        return JobStage.INPUT_SENT
     # The queue's count of starts lags behind a job that runs.
     if job.number("NumJobStarts") or job.number("JobCurrentStartExecutingDate") or status not in (IDLE, HELD):
-        return Stage.RAN
+        return JobStage.RAN
     if job.number("NumShadowStarts"):
-        return Stage.STARTED
-    return Stage.CLAIMED if job.number("FirstJobMatchDate") else Stage.MATCHED
+        return JobStage.STARTED
+    return JobStage.CLAIMED if job.number("FirstJobMatchDate") else JobStage.MATCHED
 
 
-def passed(stage: Stage) -> str:
+def passed(stage: JobStage) -> str:
     """A line of evidence."""
-    before = list(Stage)[: list(Stage).index(stage)]
+    before = list(JobStage)[: list(JobStage).index(stage)]
     return f"Stages passed: {', '.join(each.value for each in before) or 'none'}. Not passed: {stage.value}."
 
 

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from roost.condor.inquiry import DONE, Record
+from roost.condor.inquiry import DONE, PlainAd
 from roost.condor.job_history import last_node
 from roost.doctor import source
-from roost.doctor.scan import Kind, Statement, brief, scan
+from roost.doctor.scan import Statement, StatementKind, brief, scan
 from roost.doctor.source import tail
 from roost.doctor.submit.facts import command_of
 from roost.doctor.why.facts import Traces
@@ -39,7 +39,7 @@ class DaemonLogs:
     """A node's LOG directory, if it is on this machine."""
 
 
-def traces(job: Record) -> Traces:
+def traces(job: PlainAd) -> Traces:
     ran = job.number("NumJobStarts") or job.number("JobCurrentStartExecutingDate")
     job_id = f"{job.number('ClusterId'):03}.{job.number('ProcId'):03}"
     event = rf"^\d+ \({job_id}\.\d+\).*(?:Error|exception|reconnection failed).*\n\s*(.*)"
@@ -58,20 +58,20 @@ def traces(job: Record) -> Traces:
     )
 
 
-def _commands(job: Record) -> dict[str, Statement]:
+def _commands(job: PlainAd) -> dict[str, Statement]:
     """The ad does not say where the job was submitted from; with `initialdir`, that is not its Iwd."""
     own = file_of(job, "JobSubmitFile")
     above = (place / job.text("JobSubmitFile") for place in Path(job.text("Iwd")).parents[:3])
     for path in [own] if own else filter(source.is_file, above):
         text = source.read(path)
         statements = scan(text) if isinstance(text, source.Source) else []
-        found = {command_of(each): each for each in statements if each.kind is Kind.ASSIGNMENT}
+        found = {command_of(each): each for each in statements if each.kind is StatementKind.ASSIGNMENT}
         if own or "initialdir" in found:
             return found
     return {}
 
 
-def with_daemon_logs(found: Traces, job: Record, logs: DaemonLogs) -> Traces:
+def with_daemon_logs(found: Traces, job: PlainAd, logs: DaemonLogs) -> Traces:
     own = f"({job.job_id})"
     shadow = [line for line in tail(logs.shadow, _LOG_BYTES).splitlines() if own in line]
     schedd = tail(logs.schedd, _LOG_BYTES)
@@ -115,7 +115,7 @@ def _public(line: str) -> str:
     return brief(re.sub(r"<([^<>?]+)[^<>]*>(#\S*)?", r"\1", line), 300)
 
 
-def _unread(job: Record, attribute: str) -> str:
+def _unread(job: PlainAd, attribute: str) -> str:
     name = job.text(attribute)
     if name in ("", "/dev/null"):
         return "Its stderr was not kept."
@@ -130,7 +130,7 @@ def _unread(job: Record, attribute: str) -> str:
     return ""
 
 
-def file_of(job: Record, attribute: str) -> Path | None:
+def file_of(job: PlainAd, attribute: str) -> Path | None:
     """A spooled job's files are in the spool until they are fetched, and then where it was submitted."""
     for directory in filter(None, (job.text("Iwd"), job.text("SUBMIT_Iwd"))):
         if source.is_file(path := Path(directory, job.text(attribute))):
