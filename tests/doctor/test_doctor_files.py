@@ -19,6 +19,7 @@ from roost.render import settings as render
 from roost.render.knob import config_text
 from tests.support.pools import pool_text, roost
 
+TOKENS_ONLY = "SEC_DEFAULT_AUTHENTICATION = REQUIRED\nSEC_DEFAULT_AUTHENTICATION_METHODS = IDTOKENS"
 FAULTS = [
     ("NEGOTIATOR_INTERVL = 5", "misspelt-setting", "NEGOTIATOR_INTERVAL"),
     ("schedd.max_job_running=5", "misspelt-setting", "MAX_JOBS_RUNNING"),
@@ -40,6 +41,10 @@ FAULTS = [
     ("ALLOW_ADVERTISE_STARTD = $(ALL)\nALL = *@*", "open-to-anyone", "may join"),
     ("ALLOW_WRITE = *", "open-to-anyone", "submit jobs"),
     ("SEC_DEFAULT_AUTHENTICATION_METHODS = FS, CLAIMTOBE", "open-to-anyone", "CLAIMTOBE"),
+    (f"ALLOW_DAEMON = *\n{TOKENS_ONLY}", "open-to-all-users", "any user of the pool may join"),
+    (f"ALLOW_DAEMON = *\n{TOKENS_ONLY}, SSL", "open-to-anyone", "may join"),
+    ("SLOT_TYPE_1 = cpus=16 disk=50%, memory=100%", "slot-type-comma", "cpus=16, disk=50%, memory=100%"),
+    ("slot_type_2 = cpus = 2; ram = 25%", "slot-type-comma", "cpus = 2, ram = 25%"),
     ("ALLOW_WRITE = 10.196.*", "host-based-security", "not enough"),
     ("HOSTALLOW_WRITE = *.example.org", "removed-setting", "ALLOW_"),
     ("SEC_DEFAULT_AUTHENTICATION_METHODS = GSI, FS", "removed-setting", "GSI has been removed"),
@@ -122,8 +127,19 @@ def test_a_faulty_setting_is_named_on_its_line(config, lines, rule, words):
     assert words in f"{findings[0].message} {findings[0].fix}"
 
 
-def test_a_correct_configuration_is_clean(config):
-    assert config(CORRECT) == []
+@pytest.mark.parametrize(
+    "text",
+    [
+        CORRECT,
+        f"ALLOW_WRITE = *\n{TOKENS_ONLY}",
+        "SCHEDD.ALLOW_WRITE = */*\nSCHEDD.SEC_DEFAULT_AUTHENTICATION = True",
+        "GSI_DAEMON_DIRECTORY = /etc/grid\nAUTH_SSL_SERVER_CADIR = $(gsi_daemon_directory)/certificates",
+        "SLOT_TYPE_1 @=end\ncpus = 2\nmemory = 50%\n@end\nEXECUTE = /on/another/machine",
+    ],
+    ids=lambda text: text[:12],
+)
+def test_a_correct_configuration_is_clean(config, text):
+    assert config(text) == []
 
 
 @pytest.mark.parametrize(

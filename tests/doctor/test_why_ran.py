@@ -18,6 +18,9 @@ POOL = f"""{HEAD}
 SHADOW_QUEUE_UPDATE_INTERVAL = "1"
 PERIODIC_EXPR_INTERVAL = "1"
 DAGMAN_MAX_SUBMIT_ATTEMPTS = "1"
+SUBMIT_REQUIREMENT_NAMES = "Tag"
+SUBMIT_REQUIREMENT_Tag = "Strict =!= true || AcctGroup isnt undefined"
+SUBMIT_REQUIREMENT_Tag_REASON = '"Name a group"'
 
 [groups.nodes]
 roles = ["execute"]
@@ -265,6 +268,23 @@ def test_a_job_that_waits_for_no_node(bench, lines, rule, words):
     assert (finding.id, finding.line in (5, 6)) == (rule, True) and words in said(finding)
 
 
+def test_check_knows_what_the_pool_would_refuse_or_never_start(bench):
+    lines = {
+        "rule": "+Strict = true",
+        "met": "+Strict = true\naccounting_group = a",
+        "mpi": "universe = parallel\nmachine_count = 2",
+    }
+    for name, more in lines.items():
+        (bench.pool.directory / f"{name}.sub").write_text(f"executable = /bin/true\n{more}\nqueue\n")
+    findings = bench.pool.json("check", *(f"{name}.sub" for name in lines), check=False)["findings"]
+    assert [(f["file"], f["id"], f["severity"]) for f in findings] == [
+        ("rule.sub", "site-rule", "error"),
+        ("mpi.sub", "no-dedicated-scheduler", "error"),
+    ]
+    assert "Name a group" in findings[0]["message"]
+    assert "Name a group" in bench.pool.tool("condor_submit", "rule.sub", check=False).stderr
+
+
 def test_one_failure_among_ten_is_not_hidden(bench):
     findings = {finding.id: finding for finding in bench.why("one of ten")}
     cluster = bench.clusters["one of ten"]
@@ -346,3 +366,15 @@ def test_a_dag_that_waits_for_a_held_node(bench):
 def test_a_dag_that_dagman_gives_up_on(bench):
     (finding,) = bench.why("cycle")
     assert finding.id == "program-failed" and "a cycle exists" in said(finding)
+
+
+def test_a_large_cluster_whose_jobs_all_differ_is_sampled(bench):
+    sizes = "request_memory = $(Process) == 700 ? 999999 : 100 + $(Process)\ndeferral_time = time() + 86400"
+    bench.submit("varied", Project(lines=f"{sizes}\nqueue 1100"))
+    findings = bench.why("varied", until="true")
+    bench.pool.tool("condor_rm", bench.clusters["varied"])
+    assert [(f.id, f.message.split()[1].partition(".")[2]) for f in findings if f.id != "job-deferred"] == [
+        ("request-too-large", "700"),
+        ("more-jobs", ""),
+    ]
+    assert findings[-1].message.startswith("1,097 more jobs")

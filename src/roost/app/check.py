@@ -19,8 +19,7 @@ from roost.condor.bindings import Bindings
 from roost.condor.client import Client
 from roost.condor.dry_run import DryRun
 from roost.condor.knobs import NO_CONFIG
-from roost.doctor import source
-from roost.doctor.submit import dag
+from roost.doctor import dag_file, source
 from roost.doctor.submit.check import Checker
 from roost.doctor.submit.facts import SubmitHost
 from roost.doctor.submit.rewrite import rewrite
@@ -128,7 +127,7 @@ class Mended(NamedTuple):
 def mend(path: Path, checker: Checker, *, dry_run: bool) -> Mended | None:
     """None if there is nothing to mend. Raises if the new version would make other jobs."""
     text = source.read(path) if path.is_file() else None
-    if not isinstance(text, source.Source) or dag.is_dag(text):
+    if not isinstance(text, source.Source) or dag_file.is_dag(text):
         return None
     result = rewrite(text, DryRun(checker.client, checker.directory_for(text).absolute()))
     if result is None:

@@ -7,17 +7,22 @@ import socket
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
 from roost.app.context import Context
 from roost.app.own_condor import own_client, own_config
 from roost.condor import inquiry
 from roost.condor.batch import CondorBatch
 from roost.condor.bindings import Bindings
+from roost.condor.client import Client
 from roost.condor.observe import node_of
 from roost.controller import supervisor
+from roost.doctor import source
 from roost.doctor.why import node
 from roost.doctor.why.facts import Scaler
-from roost.doctor.why.jobs import JOB_ID, QUERY_S, Inquirer, ask_negotiator
+from roost.doctor.why.jobs import JOB_ID, QUERY_S, Inquirer, ask_negotiator, schedd_logs
+from roost.doctor.why.traces import LOG_BYTES, failed_claims
 from roost.errors import ProviderError, RoostError
 from roost.model.finding import Finding, Severity
 from roost.model.hostnames import same_host
@@ -48,20 +53,34 @@ def _inquirer(context: Context | None) -> Iterator[Inquirer]:
                 "there is no pool to ask: no pool.toml here, and no HTCondor configuration",
                 "Run this beside the pool file, or name it with -f, or set CONDOR_CONFIG.",
             )
-        with Bindings(own_client()) as bindings:
-            yield Inquirer(bindings)
+        with Bindings(client := own_client()) as bindings:
+            yield Inquirer(bindings, client=client, node_logs=partial(_node_logs, None, client))
         return
     with context.batch() as batch:
+        batch.bindings.start()
         prospects = []
         # A provider that fails is reported by the scaler's own view.
         for provider in context.providers.values():
             with contextlib.suppress(ProviderError):
                 prospects += [batch.prospect(offering) for offering in provider.offerings()]
-        yield Inquirer(batch.bindings, prospects, lambda: _scaler(context, batch))
+        scaler, logs = partial(_scaler, context, batch), partial(_node_logs, context, batch.client)
+        yield Inquirer(batch.bindings, prospects, scaler, batch.client, logs)
 
 
-def _scaler(context: Context, batch: CondorBatch) -> Scaler:
-    tick = context.preview(batch)
+def _node_logs(context: Context | None, client: Client, host: str) -> Path | None:
+    """A node's LOG directory, if the node is one of a local pool's or is this machine."""
+    if context and context.pool.local:
+        return next(
+            (each.home / "log" for each in all_nodes(context.state) if each.id == node_of(host)), None
+        )
+    with contextlib.suppress(RoostError):
+        if same_host(host, socket.gethostname()):
+            return Path(client.output("condor_config_val", "LOG").strip())
+    return None
+
+
+def _scaler(context: Context, batch: CondorBatch, jobs: str) -> Scaler:
+    tick = context.preview(batch.narrowed(jobs))
     return Scaler(tick.snapshot, tick.plan, bool(supervisor.running(context.state.root)))
 
 
@@ -72,7 +91,9 @@ def _node_facts(name: str, bindings: Bindings, context: Context | None, listener
     startd = bindings.call(inquiry.startd, name, timeout=QUERY_S)
     facts = node.NodeFacts(name, time.time(), startd)
     if startd.node:
-        facts = replace(facts, negotiation=ask_negotiator(bindings))
+        claims = failed_claims(source.tail(schedd_logs(bindings)[0], LOG_BYTES))
+        failed_claim = claims.get(startd.slot.text("Machine"), "")
+        facts = replace(facts, negotiation=ask_negotiator(bindings), failed_claim=failed_claim)
     faults = []
     if same_host(asked, socket.gethostname()):
         faults = doctor.examine_this_host(context, listener)

@@ -9,6 +9,8 @@ from roost.errors import BatchUnavailable
 
 
 class Objection(NamedTuple):
+    """A line that DAGMan would refuse, and why."""
+
     reason: str
     file: str
     line: int

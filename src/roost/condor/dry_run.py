@@ -31,6 +31,8 @@ _PLACE = re.compile(r'on Line (\d+) of (?:<stdin>|submit file):|(?:Error|Warning
 
 @dataclass(frozen=True, slots=True)
 class Message:
+    """An error or a warning from condor_submit."""
+
     fatal: bool
     text: str
     line: int | None = None
@@ -38,6 +40,8 @@ class Message:
 
 @dataclass(frozen=True, slots=True)
 class DryRunResult:
+    """What one dry run of condor_submit gave."""
+
     accepted: bool
     messages: tuple[Message, ...]
     jobs: tuple[Mapping[str, str], ...] = ()

@@ -3,10 +3,10 @@
 import difflib
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from roost.condor import adverts, matching, observe, slots
+from roost.condor import adverts, matching, observe, slots, submit_rules
 from roost.condor.ads import Ad, as_number, names_in
 from roost.condor.library import classad, htcondor
 from roost.model.resources import Resources
@@ -19,6 +19,8 @@ _EXAMPLES = 5
 
 @dataclass(frozen=True, slots=True)
 class Clause:
+    """One part of a job's requirements or of a node's START, and how it fares."""
+
     text: str
     matching: int
     """The machines on which it is true."""
@@ -41,6 +43,8 @@ class Room:
 
 @dataclass(frozen=True, slots=True)
 class Fit:
+    """How one job stands against all the machines."""
+
     request: Resources | None
     """None if a request is not a number."""
     live: int
@@ -56,9 +60,15 @@ class Fit:
     rooms: tuple[Room, ...]
     unreadable_request: str = ""
     """With no `request`: the submit command at fault."""
+    undefined: str = ""
+    """With no `request`: a name that it reads, and that neither the job nor a machine has."""
+    broken: Mapping[str, str] = field(default_factory=dict)
+    """The nodes that would suit it, had they been able to make their slots, and why they were not."""
 
 
 class Candidate(NamedTuple):
+    """A running node, or a machine that could be started, to compare jobs with."""
+
     ad: Ad
     """As it is when empty."""
     capacity: Resources
@@ -71,6 +81,11 @@ class Park(NamedTuple):
     machines: list[Candidate]
     names: Mapping[str, str]
     """The attributes that typical machines have, by their names in lower case."""
+
+    @property
+    def largest(self) -> Resources:
+        """The most of each resource that any machine has."""
+        return Resources(*map(max, zip(*(machine.capacity for machine in self.machines), strict=True)))
 
 
 def park(
@@ -127,7 +142,13 @@ def fit(job: Ad, park: Park) -> Fit:
     request = min(filter(None, requests), default=fixed)
     big = [m for m, asked in zip(machines, requests, strict=True) if asked and m.capacity.holds(asked)]
     requirements = matching.requirements_of(job)
-    wanted = _accepted(requirements, job, big)
+    wanted = _accepted(requirements, job, [each for each in big if not each.ad.text("slotbrokenreason")])
+    # A broken slot's disk is whatever was left for it.
+    broken = [
+        each
+        for each in machines
+        if each.ad.text("slotbrokenreason") and request and each.capacity.holds(request._replace(disk_mib=0))
+    ]
     willing = _accepted("MY.Start", job, wanted, by_machine=True)
     refusals: list[Clause] = []
     if wanted and not willing:
@@ -139,13 +160,17 @@ def fit(job: Ad, park: Park) -> Fit:
         request=request,
         live=sum(not machine.room.for_sale for machine in machines),
         for_sale=len({machine.room.name for machine in machines if machine.room.for_sale}),
-        largest=Resources(*map(max, zip(*(machine.capacity for machine in machines), strict=True))),
+        largest=park.largest,
         big_enough=len(big),
         clauses=tuple(_clause(text, job, park) for text in texts[:_MOST_CLAUSES]),
         wanted=len(wanted),
         refusals=tuple(clause for clause in refusals if not clause.matching),
         rooms=tuple(machine.room for machine in willing),
         unreadable_request="" if request else _unreadable_request(job),
+        undefined="" if request else _undefined_in(_unreadable_request(job), job, park),
+        broken={
+            each.room.name: each.ad.text("slotbrokenreason") for each in _accepted(requirements, job, broken)
+        },
     )
 
 
@@ -153,6 +178,12 @@ def _unreadable_request(job: Ad) -> str:
     given = (name for name in ("cpus", "memory", "disk", "gpus") if f"request{name}" in job.values)
     faulty = (name for name in given if type(job.raw.eval(f"request{name}")) not in (int, float))
     return f"request_{next(faulty, 'memory')}"
+
+
+def _undefined_in(command: str, job: Ad, park: Park) -> str:
+    text = job.expression(command.replace("_", "")) or ""
+    unknown = names_in(text) - job.values.keys() - park.names.keys()
+    return next((word for word in re.findall(r"\w+", text) if word.lower() in unknown), "")
 
 
 def _accepted(
@@ -231,9 +262,13 @@ def conjuncts(text: str) -> list[str]:
 
 
 class Verdicts(NamedTuple):
+    """How the jobs of a dry run would fare in the pool."""
+
     fits: list[Fit]
     attributes: frozenset[str]
     extra_commands: frozenset[str]
+    broken_rules: list[list[submit_rules.BrokenRule]]
+    """For each job."""
 
 
 def unsubmitted(
@@ -252,4 +287,9 @@ def unsubmitted(
         collector.query(htcondor.AdType.Schedd, projection=["ExtendedSubmitCommands"]) if collector else []
     )
     commands = {name.lower() for schedd in schedds for name in schedd.get("ExtendedSubmitCommands", {})}
-    return Verdicts([fit(job, machines) for job in jobs], frozenset(machines.names), frozenset(commands))
+    return Verdicts(
+        [fit(job, machines) for job in jobs],
+        frozenset(machines.names),
+        frozenset(commands),
+        [list(submit_rules.broken_by(job)) for job in jobs],
+    )

@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from roost.condor import demand, fit, observe, queues, slots
-from roost.condor.ads import Ad, names_in
+from roost.condor import demand, fit, job_kinds, observe, queues, slots
+from roost.condor.ads import Ad
 from roost.condor.adverts import Prospect
 from roost.condor.fit import Fit
 from roost.condor.library import htcondor
@@ -17,35 +17,21 @@ from roost.model.hostnames import HostIndex
 from roost.model.pool_view import ConcurrencyLimit, Node, Unavailable
 from roost.render.knob import string
 
-MOST_KINDS = 12
 IDLE, RUNNING, REMOVED, DONE, HELD, SENDING, SUSPENDED = range(1, 8)
-# Jobs that agree on these get the same answer, so one of them stands for all.
-_ALIKE = (
-    *demand.ATTRIBUTES,
-    *(
-        "holdreasoncode",
-        "holdreasonsubcode",
-        "exitcode",
-        "numshadowstarts",
-        "numjobstarts",
-        "accountinggroup",
-    ),
-)
 _UNTROUBLED = "(JobStatus == 2 && (NumShadowStarts ?: 0) < 3)"
-_PRIVATE = ("environment", "env")
 
 
 @dataclass(frozen=True, slots=True)
 class PlainAd:
     """An ad, without the bindings. Expressions are `None`."""
 
-    values: Mapping[str, Any]
+    values: Mapping[str, Any] = field(repr=False)  # A job's environment may hold secrets.
 
     @classmethod
     def of(cls, ad: Ad) -> "PlainAd":
         values = {name: None if ad.expression(name) else value for name, value in ad.values.items()}
         values |= {name: ad.number(name) for name in values if re.match("request|memoryusage|deferral", name)}
-        return cls({name: value for name, value in values.items() if name not in _PRIVATE})
+        return cls(values)
 
     def text(self, name: str) -> str:
         value = self.values.get(name.lower())
@@ -71,6 +57,8 @@ class JobKind:
 
 @dataclass(frozen=True, slots=True)
 class Jobs:
+    """What the queue holds of the jobs that were asked about."""
+
     kinds: tuple[JobKind, ...] = ()
     running: int = 0
     """Those that run untroubled, and are in no kind."""
@@ -82,6 +70,8 @@ class Jobs:
 
 
 class Standing(NamedTuple):
+    """A user's priority and use, as the negotiator has them."""
+
     priority: float
     cores: float
     waiting: int
@@ -90,13 +80,15 @@ class Standing(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Negotiation:
+    """What the negotiator knows, or the trouble in asking it."""
+
     trouble: str = ""
     users: Mapping[str, Standing] = field(default_factory=dict)
     limits: Mapping[str, ConcurrencyLimit] = field(default_factory=dict)
     cycle_s: float = 60
 
 
-def _schedds() -> list[Any]:
+def own_schedds() -> list[Any]:
     """This machine's own schedd, as for condor_q; where there is none, all of the pool's."""
     with contextlib.suppress(htcondor.HTCondorException):
         return [htcondor.Schedd()]
@@ -105,31 +97,25 @@ def _schedds() -> list[Any]:
     raise BatchUnavailable("the pool has no schedd that answers", "`roost doctor` looks for the cause.")
 
 
-def _kinds(schedd: Any, constraint: str) -> tuple[list[tuple[Ad, int]], int]:
-    """A whole ad for each of the commonest kinds of job, and the number of jobs of other kinds."""
-    rows = schedd.query(constraint, list({*_ALIKE, *names_in(constraint)}), opts=htcondor.QueryOpt.GroupBy)
-    counts = {str(row["JobIds"]).partition(" ")[0]: (row["JobStatus"], int(row["JobCount"])) for row in rows}
-    # One of each status comes first, so that a held job is not lost among many kinds of idle ones.
-    ranked = sorted(counts, key=lambda first: (-counts[first][1], *map(int, first.split("."))))
-    leaders = {counts[first][0]: first for first in reversed(ranked)}.values()
-    chosen = list(dict.fromkeys([*leaders, *ranked]))[:MOST_KINDS]
-    wanted = " || ".join("(ClusterId == {} && ProcId == {})".format(*first.split(".")) for first in chosen)
-    ads = [Ad(ad) for ad in schedd.query(wanted, limit=len(chosen))] if chosen else []
-    kinds = [(ad, counts[f"{ad.number('clusterid')}.{ad.number('procid')}"][1]) for ad in ads]
-    kinds.sort(key=lambda kind: (kind[0].number("clusterid"), kind[0].number("procid")))
-    return kinds, sum(counts[first][1] for first in counts.keys() - chosen)
-
-
 def jobs(constraint: str, prospects: Sequence[Prospect]) -> Jobs:
     found: list[tuple[Ad, int]] = []
-    paused, running, left_out = [], 0, 0
-    for schedd in _schedds():
-        kinds, others = _kinds(schedd, f"({constraint}) && !{_UNTROUBLED}")
+    paused, running, left_out, sampled = [], 0, 0, []
+    for schedd in own_schedds():
+        chosen = job_kinds.choose(schedd, f"({constraint}) && !{_UNTROUBLED}")
         summary = schedd.query(f"({constraint}) && {_UNTROUBLED}", opts=htcondor.QueryOpt.SummaryOnly)
         stopped = f"({constraint}) && JobMaterializePaused > 0 && JobMaterializePauseReason isnt undefined"
-        clusters = schedd.query(f"ProcId is undefined && {stopped}", opts=htcondor.QueryOpt.IncludeClusterAd)
-        paused += [PlainAd.of(Ad(ad)) for ad in clusters[:5]]
-        found, left_out, running = found + kinds, left_out + others, running + int(summary[0]["Running"])
+        paused += [
+            PlainAd.of(Ad(ad))
+            for ad in schedd.query(
+                f"ProcId is undefined && {stopped}", opts=htcondor.QueryOpt.IncludeClusterAd
+            )[:5]
+        ]
+        found, left_out, running = (
+            found + chosen.jobs,
+            left_out + chosen.left_out,
+            running + int(summary[0]["Running"]),
+        )
+        sampled += [schedd] * chosen.sampled
     idle = [ad for ad, _ in found if ad.number("jobstatus") == IDLE]
     park, trouble, own = None, "", PlainAd({})
     try:
@@ -142,6 +128,12 @@ def jobs(constraint: str, prospects: Sequence[Prospect]) -> Jobs:
             own = PlainAd.of(Ad(listed[0])) if listed else own
     except BatchUnavailable as error:
         trouble = error.message
+    if park and park.machines:
+        oversize = (
+            ad for schedd in sampled for ad in job_kinds.larger_than(schedd, constraint, park.largest)
+        )
+        unseen = [ad for ad in oversize if job_kinds.id_of(ad) not in map(job_kinds.id_of, idle)]
+        found, idle, left_out = found + [(ad, 1) for ad in unseen], idle + unseen, left_out - len(unseen)
     fitted = (
         JobKind(PlainAd.of(ad), n, fit.fit(ad, park) if park and ad in idle else None) for ad, n in found
     )
@@ -149,18 +141,8 @@ def jobs(constraint: str, prospects: Sequence[Prospect]) -> Jobs:
 
 
 def queued(constraints: Sequence[str]) -> list[bool]:
-    schedds = _schedds()
+    schedds = own_schedds()
     return [any(schedd.query(each, ["ClusterId"], limit=1) for schedd in schedds) for each in constraints]
-
-
-def running_job(constraint: str) -> PlainAd | None:
-    ads = (ad for schedd in _schedds() for ad in schedd.query(constraint, limit=1))
-    return next((PlainAd.of(Ad(ad)) for ad in ads), None)
-
-
-def finished_job(constraint: str) -> PlainAd | None:
-    ads = (ad for schedd in _schedds() for ad in schedd.history(constraint, [], match=1))
-    return next((PlainAd.of(Ad(ad)) for ad in ads), None)
 
 
 def negotiation(limits: Sequence[str] = ()) -> Negotiation:
@@ -199,6 +181,8 @@ def _limits(collector: Any, negotiator: Any, names: Sequence[str]) -> dict[str, 
 
 @dataclass(frozen=True, slots=True)
 class StartdAnswer:
+    """What the collector and the schedds know of one node."""
+
     node: Node | None
     slot: PlainAd
     master: PlainAd | None
@@ -233,7 +217,9 @@ def startd(name: str) -> StartdAnswer:
         return StartdAnswer(None, PlainAd({}), master, others=tuple(Ad(ad).text("machine") for ad in masters))
     node, slot = slots.node(ads, "", ads[0].text("roostpool")), PlainAd.of(ads[0])
     start = ads[0].expression("start") or str(ads[0].values.get("start", "undefined")).lower()
-    heard, silent = queues.ask(collector, lambda schedd, _: _kinds(schedd, demand.WAITING)[0]).partial()
+    heard, silent = queues.ask(
+        collector, lambda schedd, _: job_kinds.choose(schedd, demand.WAITING).jobs
+    ).partial()
     waiting = [kind for _, found in heard for kind in found]
     park = fit.park(collector, [ad for ad, _ in waiting], (), named)
     kinds = tuple(JobKind(PlainAd.of(ad), count, fit.fit(ad, park)) for ad, count in waiting)

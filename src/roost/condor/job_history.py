@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from roost.condor.ads import Ad
-from roost.condor.inquiry import REMOVED, JobKind, PlainAd, _schedds
+from roost.condor.inquiry import REMOVED, JobKind, PlainAd, own_schedds
 from roost.condor.job_kinds import MOST_KINDS, named
 
 MOST_JOBS = 20_000
@@ -17,6 +17,8 @@ _ENDED_BEFORE = "EnteredCurrentStatus < {} && LeaveJobInQueue =?= false"
 
 @dataclass(frozen=True, slots=True)
 class EndedJobs:
+    """The jobs of one cluster or DAG that have left the queue."""
+
     kinds: tuple[JobKind, ...] = ()
     """A job for each way of ending, and for each node of a DAG that failed."""
     failures: Mapping[str, int] = field(default_factory=dict)
@@ -36,7 +38,7 @@ def last_node(job: PlainAd) -> str:
 
 def of_cluster(cluster: int) -> EndedJobs:
     """For a DAG, its nodes' jobs too."""
-    for schedd in _schedds():
+    for schedd in own_schedds():
         own = f"ClusterId == {cluster}"
         for first in schedd.query(own, ["QDate"], limit=1) or schedd.history(own, ["QDate"], match=1):
             return _ended(schedd, f"{own} || DAGManJobId =?= {cluster}", int(Ad(first).number("qdate")))
@@ -59,7 +61,7 @@ def _ended(schedd: Any, constraint: str, submitted: int) -> EndedJobs:
     ranked = sorted(alike.values(), key=lambda rows: ("dagnodename" in rows[0].values, not failed(rows[0])))
     counts = {rows[0].job_id: len(rows) for rows in ranked[:MOST_KINDS]}
     ads = schedd.history(named(counts), [], match=len(counts), since=since) if counts else []
-    jobs = sorted((_whole(Ad(ad)) for ad in ads), key=lambda job: list(counts).index(job.job_id))
+    jobs = sorted((PlainAd.of(Ad(ad)) for ad in ads), key=lambda job: list(counts).index(job.job_id))
     ran = [row for row in rows if row.number("JobStatus") != REMOVED]
     return EndedJobs(
         tuple(JobKind(job, counts[job.job_id]) for job in jobs),
@@ -69,9 +71,5 @@ def _ended(schedd: Any, constraint: str, submitted: int) -> EndedJobs:
 
 
 def latest(constraint: str) -> PlainAd | None:
-    ads = (ad for schedd in _schedds() for ad in schedd.history(constraint, [], match=1))
-    return next((_whole(Ad(ad)) for ad in ads), None)
-
-
-def _whole(ad: Ad) -> PlainAd:
-    return PlainAd({**PlainAd.of(ad).values, "environment": ad.text("environment"), "env": ad.text("env")})
+    ads = (ad for schedd in own_schedds() for ad in schedd.history(constraint, [], match=1))
+    return next((PlainAd.of(Ad(ad)) for ad in ads), None)

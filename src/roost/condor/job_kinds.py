@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from roost.condor import demand
 from roost.condor.ads import Ad, names_in
 from roost.condor.library import htcondor
+from roost.model.resources import Resources
 
 MOST_KINDS = 12
 _HISTORY = ("holdreasoncode", "holdreasonsubcode", "exitcode", "numshadowstarts", "numjobstarts")
@@ -16,6 +17,8 @@ _SAMPLE = 40
 
 
 class _JobGroup(NamedTuple):
+    """Jobs that agree on some attributes, with the ids of the first and the last."""
+
     status: int
     size: int
     first: str
@@ -23,6 +26,8 @@ class _JobGroup(NamedTuple):
 
 
 class ChosenJobs(NamedTuple):
+    """The jobs that stand for the others."""
+
     jobs: list[tuple[Ad, int]]
     """Whole ads, each with the number of jobs that are like it."""
     left_out: int
@@ -49,6 +54,13 @@ def choose(schedd: Any, constraint: str) -> ChosenJobs:
     ads = {id_of(ad): ad for ad in map(Ad, schedd.query(named(counts), limit=len(counts)))} if counts else {}
     jobs = [(ads[job], counts[job]) for job in sorted(ads, key=_numbers)]
     return ChosenJobs(jobs, total - sum(counts.values()), bool(sampled))
+
+
+def larger_than(schedd: Any, constraint: str, most: Resources) -> list[Ad]:
+    """The first waiting job that asks for more of something, which a sample could have missed."""
+    amounts = {"Cpus": most.cpus, "Memory": most.memory_mib, "Disk": most.disk_mib * 1024, "GPUs": most.gpus}
+    larger = " || ".join(f"Request{name} > {amount}" for name, amount in amounts.items())
+    return [Ad(ad) for ad in schedd.query(f"({larger}) && {demand.WAITING} && ({constraint})", limit=1)]
 
 
 def named(job_ids: Iterable[str]) -> str:

@@ -6,13 +6,15 @@ from typing import Any, NamedTuple
 
 from roost.condor import fit, job_kinds, observe
 from roost.condor.ads import Ad
-from roost.condor.inquiry import PlainAd, _schedds
+from roost.condor.inquiry import PlainAd, own_schedds
 from roost.condor.library import htcondor
 from roost.model.resources import UNLIMITED_DISK_MIB, Resources
 from roost.render.knob import string
 
 
 class GroupQuota(NamedTuple):
+    """An accounting group's quota and use, at the negotiator's last cycle."""
+
     name: str
     cores: float
     """For the group and those below it."""
@@ -82,6 +84,6 @@ def fit_on_submit_host(schedd: str, job_id: str, start: str) -> fit.Fit | None:
 
 def running(constraint: str, most: int) -> list[PlainAd]:
     found = (
-        ad for schedd in _schedds() for ad in schedd.query(f"JobStatus == 2 && {constraint}", limit=most)
+        ad for schedd in own_schedds() for ad in schedd.query(f"JobStatus == 2 && {constraint}", limit=most)
     )
     return [PlainAd.of(Ad(ad)) for ad in found]

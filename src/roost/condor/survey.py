@@ -30,6 +30,7 @@ _ATTRIBUTES = (
         "LastHeardFrom",
     ),
     *("UidDomain", "DetectedMemory", "MaxJobsRunning", "RoostGroup", "RoostNodeId", "TotalSlotCpus", "Start"),
+    "SlotBrokenReason",
 )
 _ASKED = {"schedd": ("UID_DOMAIN",), "startd": ("TRUST_UID_DOMAIN", "TRUST_LOCAL_UID_DOMAIN")}
 

@@ -17,6 +17,8 @@ _MOST_FILES = 50
 
 @dataclass(frozen=True, slots=True)
 class DagNode:
+    """One node of a DAG, with the line that defines it."""
+
     name: str
     statement: Statement
     directory: Path
@@ -26,6 +28,8 @@ class DagNode:
 
 @dataclass
 class Dag:
+    """What a DAG file defines."""
+
     steps: dict[str, DagNode] = field(default_factory=dict)
     dependencies: list[tuple[Statement, list[str], list[str]]] = field(default_factory=list)
     """Each PARENT line, with its parents and its children."""

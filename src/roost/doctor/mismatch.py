@@ -49,6 +49,8 @@ _FEATURES = {
 
 
 class Mismatch(NamedTuple):
+    """One reason why no node would run a job."""
+
     finding: Finding
     command: str
     """The submit command to change."""
@@ -76,6 +78,8 @@ def mismatches(fit: Fit) -> list[Mismatch]:
     """Empty if some machine, live or for sale, would run the job, and when there are no machines at all."""
     if fit.rooms or not (fit.live or fit.for_sale):
         return []
+    if fit.broken:
+        return [Mismatch(broken_nodes("Only nodes that are out of order suit the job", fit), "")]
     found = [*_size(fit), *(_unmet(clause, fit) for clause in fit.clauses if not clause.matching)]
     if fit.request and fit.request.gpus > fit.largest.gpus:
         found = [each for each in found if each.command != "require_gpus"]
@@ -95,9 +99,21 @@ def broken_slot(lead: str, reason: str, *evidence: str) -> Finding:
     )
 
 
+def broken_nodes(lead: str, fit: Fit) -> Finding:
+    (node, reason), *others = fit.broken.items()
+    return broken_slot(
+        f"{lead}, such as {node}", reason, *(f"{name}: {brief(why)}" for name, why in others[:5])
+    )
+
+
 def _looked_at(fit: Fit) -> str:
     sale = f" and {counted(fit.for_sale, 'machine type')} that the pool can start" if fit.for_sale else ""
     return f"Compared with {counted(fit.live, 'running slot')}{sale}."
+
+
+def undefined_request(command: str, name: str) -> Finding:
+    message = f"`{name}` is not set, so `{command}` is undefined and the job matches no node."
+    return NOT_A_NUMBER(message, f"Give it a value with `+{name} = ...`, or a default: `({name} ?: VALUE)`.")
 
 
 def _size(fit: Fit) -> Iterator[Mismatch]:
@@ -105,7 +121,8 @@ def _size(fit: Fit) -> Iterator[Mismatch]:
         command = fit.unreadable_request
         message = f"`{command}` is not a number, so it matches no node."
         fix = "Write a number, with no quotes, as in `request_cpus = 4` or `request_memory = 2GB`."
-        yield Mismatch(NOT_A_NUMBER(message, fix), command)
+        finding = undefined_request(command, fit.undefined) if fit.undefined else NOT_A_NUMBER(message, fix)
+        yield Mismatch(finding, command)
         return
     sizes = zip(_COMMANDS, fit.request, fit.largest, amounts(fit.request), amounts(fit.largest), strict=True)
     for command, asked, most, asked_text, most_text in sizes:

@@ -24,6 +24,8 @@ _MACRO = re.compile(r"(?<!\$)\$(?:F[a-z]*|INT|REAL|STRING|CHOICE|SUBSTR)?\(([\w.
 
 
 class StatementKind(Enum):
+    """What a statement of a submit or configuration file does."""
+
     ASSIGNMENT = auto()
     QUEUE = auto()
     INCLUDE = auto()
@@ -33,6 +35,8 @@ class StatementKind(Enum):
 
 @dataclass(frozen=True, slots=True)
 class Statement:
+    """One statement of a file, with the lines that it spans."""
+
     file: str
     line: int
     last_line: int

@@ -20,6 +20,8 @@ BYTE_ORDER_MARK = Rule(
 
 @dataclass(frozen=True, slots=True)
 class Source:
+    """The text of a file that a user has named."""
+
     name: str
     text: str
     """Without the byte-order mark. HTCondor works on bytes, so it is decoded as file names are."""

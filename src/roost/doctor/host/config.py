@@ -19,6 +19,7 @@ BAD_VALUE = Rule(
     "bad-value", Severity.ERROR, "A setting that takes a number, a truth or a daemon has another."
 )
 OPEN = Rule("open-to-anyone", Severity.ERROR, "Anyone who reaches the port may join, submit or administer.")
+OPEN_TO_USERS = Rule("open-to-all-users", Severity.WARNING, "Any holder of a token may join or administer.")
 REMOVED = Rule("removed-setting", Severity.WARNING, "Today's HTCondor ignores a setting or a mapfile line.")
 HOST_ONLY = Rule(
     "host-based-security", Severity.WARNING, "A list of hosts in ALLOW_WRITE no longer lets nodes in."
@@ -246,18 +247,18 @@ def daemons(settings: Settings) -> Iterator[Finding]:
 
 
 def security(settings: Settings) -> Iterator[Finding]:
+    macros = {
+        used
+        for each in settings.statements
+        for used in map(str.upper, macros_in(each.value))
+        if used != each.name.upper()
+    }
     for name, statement in settings.assignments.items():
         bare, words = _bare(name), [word.upper() for word in settings.words(name)]
         level = re.fullmatch(rf"ALLOW_({'|'.join(_POWERS)})(_(?:{'|'.join(_DAEMONS)}))?", bare)
         anyone = next((word for word in settings.words(name) if _ANYONE.fullmatch(word.upper())), None)
-        # Packages ship ALLOW_WRITE = *; the schedd still demands a known user before it takes a job.
-        if level and anyone and (level[1] != "WRITE" or not _authenticates(settings)):
-            message = (
-                f"{statement.name} has `{anyone}`, so anyone who reaches this host may {_POWERS[level[1]]}."
-            )
-            yield statement.finding(
-                OPEN, message, "Name who may, such as `condor@$(TRUST_DOMAIN)`, and use tokens."
-            )
+        if level and anyone:
+            yield from _open_door(settings, statement, level[1], anyone)
         elif re.fullmatch(r"SEC_(?!READ|CLIENT)\w+_AUTHENTICATION_METHODS", bare) and "CLAIMTOBE" in words:
             message = "With CLAIMTOBE, anyone is believed to be whoever they say they are."
             yield statement.finding(
@@ -267,7 +268,9 @@ def security(settings: Settings) -> Iterator[Finding]:
             yield statement.finding(
                 REMOVED, "GSI has been removed from HTCondor.", "Use IDTOKENS, SCITOKENS or SSL."
             )
-        for fix in (fix for pattern, fix in _GONE.items() if re.fullmatch(pattern, bare) and words):
+        # A site may go on using the name as a macro of its own.
+        in_use = bool(words) and name not in macros
+        for fix in (fix for pattern, fix in _GONE.items() if re.fullmatch(pattern, bare) and in_use):
             yield statement.finding(REMOVED, f"{statement.name} has been removed from HTCondor.", fix)
     writers = settings.words("ALLOW_WRITE") if "ALLOW_WRITE" in settings.assignments else []
     daemons_named = any(settings[name] for name in ("ALLOW_DAEMON", "ALLOW_ADVERTISE_STARTD"))
@@ -280,10 +283,26 @@ def security(settings: Settings) -> Iterator[Finding]:
         yield settings.finding("ALLOW_WRITE", HOST_ONLY, message, fix)
 
 
-def _authenticates(settings: Settings) -> bool:
-    return (
-        settings["SEC_WRITE_AUTHENTICATION"] or settings["SEC_DEFAULT_AUTHENTICATION"]
-    ).upper() == "REQUIRED"
+def _open_door(settings: Settings, statement: Statement, level: str, anyone: str) -> Iterator[Finding]:
+    prefix = statement.name.upper().rpartition("ALLOW_")[0]
+    levels = (level, *["DAEMON"] * level.startswith("ADVERTISE"), "DEFAULT")
+
+    def setting(name: str) -> str:
+        given = (settings[f"{scope}SEC_{each}_{name}"] for each in levels for scope in (prefix, ""))
+        return next(filter(None, given), "").upper()
+
+    fix, lead = (
+        "Name who may, such as `condor@$(TRUST_DOMAIN)`, and use tokens.",
+        f"{statement.name} has `{anyone}`",
+    )
+    required = setting("AUTHENTICATION")[:1] in ("R", "Y", "T")
+    # Packages ship ALLOW_WRITE = *; the schedd still demands a known user before it takes a job.
+    if required and level == "WRITE":
+        return
+    if required and re.fullmatch(r"([\s,]*((ID)?TOKENS?|FS|PASSWORD))+", setting("AUTHENTICATION_METHODS")):
+        yield statement.finding(OPEN_TO_USERS, f"{lead}, so any user of the pool may {_POWERS[level]}.", fix)
+    else:
+        yield statement.finding(OPEN, f"{lead}, so anyone who reaches this host may {_POWERS[level]}.", fix)
 
 
 def placement(settings: Settings) -> Iterator[Finding]:

@@ -15,7 +15,7 @@ from roost.condor.bindings import Bindings
 from roost.condor.client import Client
 from roost.condor.knobs import NO_CONFIG
 from roost.doctor import source
-from roost.doctor.host import config, machine, mapfile, names, pool, settings, tokens
+from roost.doctor.host import config, execute, machine, mapfile, names, pool, rights, settings, tokens
 from roost.doctor.host.settings import Settings
 from roost.doctor.why.idle import negotiator_down
 from roost.doctor.why.jobs import QUERY_S, ask_negotiator
@@ -114,12 +114,13 @@ def host(
     found += [pool.unreachable(knock) for knock in knocks if knock.unreachable]
     best = max(knocks, key=lambda knock: (knock.allowed, not knock.unreachable), default=None)
     found += _keys(given, as_daemon)
+    found += rights.own_master(client, given) if as_daemon else ()
     found += tokens.judge(_wallet(given, client, pool_keys), best, time.time())
     return Host(found, bool(best and best.allowed), given)
 
 
 def judge_settings(given: Settings) -> Iterator[Finding]:
-    for check in config.CHECKS:
+    for check in (*config.CHECKS, *execute.CHECKS):
         yield from check(given)
     for path in map(Path, given.words("CERTIFICATE_MAPFILE")[:1] if given.own else ()):
         for each in (path, *sorted(path.parent.glob("mapfiles.d/*"))):

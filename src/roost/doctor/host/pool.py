@@ -114,7 +114,8 @@ def members(survey: Survey) -> Iterator[Finding]:
         yield NAMED_LOCALHOST(
             message, "Take its name off the localhost line of its /etc/hosts, and restart it."
         )
-    if never := [ad for ad in survey.startds if ad.values.get("start", False) is False]:
+    working = (ad for ad in survey.startds if not ad.text("SlotBrokenReason"))
+    if never := [ad for ad in working if ad.values.get("start", False) is False]:
         message = f"START is false or broken on {_machines(never)}, so no job starts there."
         yield CLOSED(message, "If that was not meant, `roost doctor` there shows the line.")
     if not survey.schedds:

@@ -17,6 +17,8 @@ _SCHEDULER, _GRID, _LOCAL = 7, 9, 12
 
 
 class StartDirectory(Enum):
+    """Where a job starts."""
+
     SCRATCH = auto()
     """An empty directory on the node, to which the inputs are copied."""
     IN_PLACE = auto()
@@ -27,6 +29,8 @@ class StartDirectory(Enum):
 
 @dataclass(frozen=True, slots=True)
 class SentInput:
+    """A file, directory or URL that a job is sent, with the submit command that names it."""
+
     command: str
     written: str
     source: Path | None
@@ -37,6 +41,8 @@ class SentInput:
 
 @dataclass(frozen=True, slots=True)
 class Sandbox:
+    """What one job is given to run with."""
+
     start: StartDirectory
     directory: Path
     """On the user's side: where relative names in the submit file start."""

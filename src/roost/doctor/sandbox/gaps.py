@@ -23,6 +23,8 @@ LEFT_BEHIND = Rule("output-left-behind", Severity.WARNING, "The job writes files
 
 
 class Gap(NamedTuple):
+    """A difference between what a job needs and what it is given, with its remedy."""
+
     rule: Rule
     cause: str
     """A sentence."""
@@ -33,6 +35,8 @@ class Gap(NamedTuple):
 
 @dataclass(frozen=True)
 class BothSides:
+    """A job's sandbox together with its user's side."""
+
     sandbox: Sandbox
     side: UserSide
     node: str = "the node"

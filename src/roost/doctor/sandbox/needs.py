@@ -12,6 +12,8 @@ MOST_NEEDS = 200
 
 
 class NeedKind(Enum):
+    """What a program can look for, by its name in a message."""
+
     FILE = "file"
     COMMAND = "command"
     VARIABLE = "variable"
@@ -24,6 +26,8 @@ class NeedKind(Enum):
 
 @dataclass(frozen=True, slots=True)
 class Need:
+    """Something that a program looks for."""
+
     sort: NeedKind
     name: str
     seen: str

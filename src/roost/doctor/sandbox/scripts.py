@@ -37,6 +37,8 @@ _HERE_DOCUMENT = re.compile(r"(?<!<)<<-?\s*['\"\\]?([A-Za-z_]\w*)")
 
 
 class ShellCommand(NamedTuple):
+    """One simple command of a shell script, with its redirections."""
+
     line: str
     words: tuple[str, ...]
     """The program and its arguments; empty for a line that only sets variables."""
@@ -55,6 +57,8 @@ class ShellCommand(NamedTuple):
 
 @dataclass(frozen=True)
 class JobScript:
+    """A script that a job runs: a file, or the command of `sh -c`."""
+
     name: str
     text: str
     path: Path | None = None

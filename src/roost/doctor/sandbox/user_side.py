@@ -24,6 +24,8 @@ _MOST_DIRECTORIES = 100
 
 @dataclass(frozen=True)
 class UserSide:
+    """Looks things up among this machine's files, and in the variables of the user's shell."""
+
     variables: Mapping[str, str] = field(default_factory=lambda: dict(os.environ))
 
     def has(self, path: Path) -> bool:

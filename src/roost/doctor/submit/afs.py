@@ -17,6 +17,8 @@ _AFS_PATH = re.compile(r"(?<![\w./])/afs/[^\s,\"';:]+")
 
 
 class _AfsUse(NamedTuple):
+    """A statement that names a path on AFS."""
+
     statement: Statement
     path: str
     directory: PurePosixPath

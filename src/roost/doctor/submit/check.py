@@ -11,10 +11,11 @@ from roost.condor import dag_checker
 from roost.condor.client import Client
 from roost.condor.dry_run import DryRun
 from roost.condor.fit import Verdicts
+from roost.condor.submit_rules import BrokenRule
 from roost.doctor import dag_file, mismatch, source
 from roost.doctor.dag_file import Dag, DagNode
 from roost.doctor.sandbox.user_side import UserSide
-from roost.doctor.scan import Statement, StatementKind, macros_in, scan
+from roost.doctor.scan import Statement, StatementKind, brief, macros_in, scan
 from roost.doctor.submit import afs, dag, files, lacking, requests, surprises, syntax, words
 from roost.doctor.submit.facts import DryRunJob, SubmitFacts, SubmitHost, command_of
 from roost.doctor.submit.gather import NOT_RUN, gather
@@ -23,6 +24,9 @@ from roost.units import counted
 
 ELSEWHERE = Rule(
     "other-directory", Severity.NOTE, "A file's relative names work only from its own directory."
+)
+SITE_RULE = Rule(
+    "site-rule", Severity.ERROR, "The job does not meet one of the schedd's submit requirements."
 )
 
 _CHECKS = (*syntax.CHECKS, *words.CHECKS, *requests.CHECKS, *files.CHECKS, *afs.CHECKS, *surprises.CHECKS)
@@ -53,6 +57,8 @@ Matcher = Callable[[Sequence[Mapping[str, str]]], Verdicts | None]
 
 @dataclass(frozen=True)
 class Checker:
+    """Finds the faults of submit files and DAG files."""
+
     client: Client
     site: SubmitHost
     match: Matcher = lambda ads: None
@@ -139,8 +145,9 @@ class Checker:
                 largest_memory_mib=verdicts.fits[0].largest.memory_mib,
             )
             facts = replace(facts, site=site)
-            for job, fit in zip(shapes, verdicts.fits, strict=True):
+            for job, fit, rules in zip(shapes, verdicts.fits, verdicts.broken_rules, strict=True):
                 found += (_placed(each, job) for each in mismatch.mismatches(fit))
+                found += (_against_rule(rule, job) for rule in rules)
         return judge(facts, [*text.findings(), *lacking.lacks(facts, UserSide()), *found])
 
 
@@ -186,6 +193,15 @@ def _placed(each: mismatch.Mismatch, job: DryRunJob) -> Finding:
         commands += ["gpus_minimum_capability", "gpus_minimum_memory", "request_gpus"]
     statement = next(filter(None, map(job.said, commands)), job.queue)
     return replace(each.finding, file=statement.file, line=statement.line)
+
+
+def _against_rule(rule: BrokenRule, job: DryRunJob) -> Finding:
+    message = (
+        "The schedd would refuse the job: "
+        f"{brief(rule.reason, 300).rstrip('.') or f'its rule {rule.name} is not met'}."
+    )
+    evidence = [f"SUBMIT_REQUIREMENT_{rule.name} is `{brief(rule.expression, 300)}`."]
+    return job.queue.finding(SITE_RULE, message, "Change the file to meet it, or ask the admin.", evidence)
 
 
 def judge(facts: SubmitFacts, so_far: Sequence[Finding]) -> list[Finding]:

@@ -11,7 +11,6 @@ from pathlib import Path
 from roost.condor.dag_checker import Objection
 from roost.doctor import dag_file, source
 from roost.doctor.dag_file import Dag, DagNode
-from roost.doctor.dag_file import is_dag as is_dag
 from roost.doctor.scan import brief
 from roost.model.finding import Finding, Rule, Severity
 

@@ -38,6 +38,8 @@ def command_of(statement: Statement) -> str:
 
 @dataclass(frozen=True, slots=True)
 class DryRunJob:
+    """A job as a dry run of condor_submit made it, with the statements behind it."""
+
     ad: Mapping[str, str]
     commands: Mapping[str, Statement]
     """The assignments in force for this job, by `command_of`."""
@@ -105,6 +107,8 @@ class DryRunJob:
 
 
 class Presence(Enum):
+    """What is at a path."""
+
     MISSING = auto()
     BARRED = auto()
     """It, or a directory above it, is closed to this user."""
@@ -114,6 +118,8 @@ class Presence(Enum):
 
 @dataclass(frozen=True, slots=True)
 class FileFacts:
+    """What is known of a path that a job names."""
+
     presence: Presence
     size_bytes: int = 0
     """For a directory that is sent: of all that is in it."""
@@ -150,6 +156,8 @@ class SubmitHost:
 
 @dataclass(frozen=True)
 class SubmitFacts:
+    """All that the checks of one submit file judge by."""
+
     file: str
     site: SubmitHost
     statements: tuple[Statement, ...] = ()

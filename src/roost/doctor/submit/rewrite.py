@@ -21,6 +21,8 @@ _BY_HAND = "Join them by hand: put what differs in a list, as in `queue argument
 
 @dataclass(frozen=True, slots=True)
 class Rewrite:
+    """The mended text of a submit file."""
+
     text: str
     jobs: int
     """How many jobs were compared, attribute by attribute."""

@@ -21,6 +21,8 @@ _DIRECTIVE = re.compile(r":?@?include|queue|iter", re.IGNORECASE)
 
 @dataclass(frozen=True, slots=True)
 class Script:
+    """A text for condor_submit, and where in the user's files each line is from."""
+
     text: str
     origins: tuple[Statement | None, ...]
     """The statement behind each line."""

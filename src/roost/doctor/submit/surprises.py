@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
-from roost.doctor.mismatch import NO_DEDICATED, NOT_A_NUMBER
+from roost.doctor.mismatch import NO_DEDICATED, NOT_A_NUMBER, undefined_request
 from roost.doctor.scan import brief, unquoted
 from roost.doctor.submit.facts import PARALLEL, DryRunJob, SubmitFacts, command_of
 from roost.doctor.submit.files import remaps_of
@@ -70,8 +70,8 @@ def undefined_requests(facts: SubmitFacts) -> Iterator[Finding]:
                 if name.lower() not in known and not _of_some_machine(name, facts)
             ]
             if names and job.said(command) and job.runs_on_a_node and not _GUARD.search(value):
-                message = f"{names[0]} is not set, so `{command}` is undefined and the job matches no node."
-                fix = f"Give it a value with `+{names[0]} = ...`, or a default: `({names[0]} ?: VALUE)`."
+                finding = undefined_request(command, names[0])
+                message, fix = finding.message, finding.fix
                 if names[0].lower() in facts.defined:
                     fix = f"It is a macro, so write $({names[0]})."
                 yield job.finding(command, NOT_A_NUMBER, message, fix)

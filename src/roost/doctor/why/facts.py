@@ -53,6 +53,8 @@ class Traces:
 
 @dataclass(frozen=True)
 class Case:
+    """One kind of job, with all the evidence on it."""
+
     kind: JobKind
     now: float
     traces: Traces = field(default_factory=Traces)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from roost.condor.fit import Fit, Room
 from roost.condor.inquiry import Negotiation
-from roost.doctor.mismatch import describe, mismatches
+from roost.doctor.mismatch import broken_nodes, describe, mismatches
 from roost.doctor.scan import brief
 from roost.doctor.why import claims, limits
 from roost.doctor.why.facts import Case, span
@@ -52,6 +52,11 @@ def idle(case: Case) -> list[Finding]:
             return [unclaimed]
         return [_next_cycle(case), *_outranked(case, waiting_only=True)]
     growth = list(supply(case, fit))
+    if fit.broken and not live:
+        return [
+            broken_nodes(f"{case.subject} waits because the nodes that suit it are out of order", fit),
+            *growth,
+        ]
     if not live:
         message = f"{case.subject} waits because the pool has no execute node."
         return growth or [

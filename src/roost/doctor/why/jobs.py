@@ -15,6 +15,7 @@ from roost.condor.client import Client
 from roost.condor.demand import limits_named
 from roost.condor.inquiry import DONE, HELD, IDLE, REMOVED, RUNNING, JobKind, Jobs, Negotiation, PlainAd
 from roost.condor.job_history import EndedJobs
+from roost.condor.job_kinds import MOST_KINDS, named
 from roost.doctor.sandbox.user_side import UserSide
 from roost.doctor.scan import brief
 from roost.doctor.why import dag, ended, held, idle, loops, running, unmatched
@@ -38,6 +39,7 @@ JOB_ID = re.compile(r"(\d{1,18})(?:\.(\d{0,18}))?", re.ASCII)
 QUERY_S = 20
 _HISTORY_S = 10
 _GLANCE_S = 5
+_MOST_PLANNED = 2000
 _LONG_QUEUE_S = 120
 
 
@@ -65,10 +67,12 @@ def schedd_logs(bindings: Bindings, schedd: str = "") -> tuple[Path | None, Path
 
 @dataclass(frozen=True)
 class Inquirer:
+    """Gathers the evidence on some jobs, and has each judged."""
+
     bindings: Bindings
     prospects: Sequence[Prospect] = ()
-    scaler: Callable[[], Scaler | None] = lambda: None
-    """Asked only when a job waits for a node that could be started."""
+    scaler: Callable[[str], Scaler | None] = lambda jobs: None
+    """Its plan for the jobs that meet a constraint. Asked only when a job waits for a new node."""
     client: Client | None = None
     """For the output of a job that is still on its node."""
     node_logs: Callable[[str], Path | None] = lambda node: None
@@ -78,12 +82,12 @@ class Inquirer:
     def about(self, job_ids: Sequence[str]) -> list[Finding]:
         constraint = " || ".join(map(_constraint, job_ids))
         found = self._jobs(constraint, alone=len(job_ids) == 1)
-        named = job_ids[: 2 * inquiry.MOST_KINDS]
-        if len(named) == 1:
+        asked = job_ids[: 2 * MOST_KINDS]
+        if len(asked) == 1:
             present = [bool(found.kinds or found.running or found.paused)]
         else:
-            present = self.bindings.call(inquiry.queued, list(map(_constraint, named)), timeout=QUERY_S)
-        return self._judge(found, [self._past(*each) for each in zip(named, present, strict=True)])
+            present = self.bindings.call(inquiry.queued, list(map(_constraint, asked)), timeout=QUERY_S)
+        return self._judge(found, [self._past(*each) for each in zip(asked, present, strict=True)])
 
     def of_user(self, owner: str | None) -> list[Finding]:
         """With no owner, everyone's jobs."""
@@ -109,7 +113,7 @@ class Inquirer:
         single = alone and found.running <= 1 and not found.kinds
         notable = "true" if single else f"({dag.IS_DAGMAN}) || ({running.MAY_HAVE_STALLED})"
         jobs = self.bindings.call(
-            obstacles.running, f"({constraint}) && ({notable})", inquiry.MOST_KINDS, timeout=QUERY_S
+            obstacles.running, f"({constraint}) && ({notable})", MOST_KINDS, timeout=QUERY_S
         )
         known = {kind.job.job_id for kind in found.kinds}
         kinds = [
@@ -164,7 +168,11 @@ class Inquirer:
         )
         negotiation = ask_negotiator(self.bindings, limits) if matched else Negotiation()
         could_grow = any(room.for_sale for kind in matched if kind.fit for room in kind.fit.rooms)
-        scaler = self.scaler() if could_grow and not negotiation.trouble else None
+        scaler = (
+            self.scaler(_planned_for(matched, negotiation))
+            if could_grow and not negotiation.trouble
+            else None
+        )
         shared = Case(
             JobKind(PlainAd({})), time.time(), Traces(), found.schedd, negotiation, scaler, side=self.side
         )
@@ -212,6 +220,12 @@ class Inquirer:
         return ()
 
 
+def _planned_for(kinds: Sequence[JobKind], negotiation: Negotiation) -> str:
+    """A plan for a long queue takes seconds. What stops the pool's growth stops it for one job as for all."""
+    waiting = max(sum(user.waiting for user in negotiation.users.values()), sum(kind.count for kind in kinds))
+    return named(kind.job.job_id for kind in kinds) if waiting > _MOST_PLANNED else "true"
+
+
 def judge(case: Case, others: Sequence[JobKind] = ()) -> list[Finding]:
     """`others` are the jobs that are explained beside it."""
     status = case.job.number("JobStatus")
@@ -243,5 +257,5 @@ def _remarks(found: Jobs) -> Iterator[Finding]:
             message, "If it was held, `condor_release` it; otherwise mend the file and submit again."
         )
     if found.left_out:
-        message = f"{counted(found.left_out, 'more job')}, of rarer kinds, were not looked at."
+        message = f"{counted(found.left_out, 'more job')}, each unlike those above, were not looked at."
         yield MORE_KINDS(message, "Name one of them, as in `roost why 12.3`.")

@@ -35,6 +35,8 @@ _BOOT_S = 120
 
 @dataclass(frozen=True, slots=True)
 class NodeFacts:
+    """All the evidence on one node."""
+
     name: str
     now: float
     startd: StartdAnswer
@@ -126,8 +128,8 @@ def _closed(facts: NodeFacts, node: Node) -> Iterator[Finding]:
             else f"`roost drain {name} --cancel` reopens it."
         )
         yield DRAINING(message, fix)
-    elif broken := startd.slot.text("SlotBrokenReason"):
-        yield broken_slot(f"{name} takes no jobs", broken)
+    elif node.broken:
+        yield broken_slot(f"{name} takes no jobs", node.broken)
     elif startd.start in ("false", "undefined", "error", "none"):
         message = f"{name} refuses every job: its START is {startd.start.replace('none', 'undefined')}."
         fix = "If that was not meant, START is broken or misspelt; `roost doctor` there shows the line."

@@ -8,6 +8,8 @@ from roost.doctor.why.facts import Case
 
 
 class JobStage(Enum):
+    """The steps of a job, in order."""
+
     SUBMITTED = "submitted"
     MATCHED = "matched"
     CLAIMED = "claimed"

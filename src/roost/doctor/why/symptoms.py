@@ -10,6 +10,8 @@ from roost.units import counted, format_mib
 
 
 class Diagnosis(NamedTuple):
+    """A cause of a program's failure, with its remedy and the submit command to change."""
+
     cause: str
     fix: str
     command: str = ""

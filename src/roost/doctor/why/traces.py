@@ -16,7 +16,7 @@ from roost.doctor.why.facts import Traces
 
 _OUTPUT_BYTES = 2**16
 _OUTPUT_LINES = 200
-_LOG_BYTES = 2**20
+LOG_BYTES = 2**20
 _COMPLAINTS = 3
 _CLOCK_SLACK_S = 300
 _COMPLAINT = re.compile(
@@ -33,6 +33,8 @@ _CLAIM_FAILED = re.compile(
 
 @dataclass(frozen=True)
 class DaemonLogs:
+    """Where the daemons' logs would be on this machine."""
+
     schedd: Path | None = None
     shadow: Path | None = None
     of_node: Callable[[str], Path | None] = lambda node: None
@@ -44,7 +46,7 @@ def traces(job: PlainAd) -> Traces:
     job_id = f"{job.number('ClusterId'):03}.{job.number('ProcId'):03}"
     event = rf"^\d+ \({job_id}\.\d+\).*(?:Error|exception|reconnection failed).*\n\s*(.*)"
     log = (
-        tail(file_of(job, "UserLog") or file_of(job, "DAGManNodesLog"), _LOG_BYTES)
+        tail(file_of(job, "UserLog") or file_of(job, "DAGManNodesLog"), LOG_BYTES)
         if job.number("NumShadowStarts")
         else ""
     )
@@ -73,8 +75,8 @@ def _commands(job: PlainAd) -> dict[str, Statement]:
 
 def with_daemon_logs(found: Traces, job: PlainAd, logs: DaemonLogs) -> Traces:
     own = f"({job.job_id})"
-    shadow = [line for line in tail(logs.shadow, _LOG_BYTES).splitlines() if own in line]
-    schedd = tail(logs.schedd, _LOG_BYTES)
+    shadow = [line for line in tail(logs.shadow, LOG_BYTES).splitlines() if own in line]
+    schedd = tail(logs.schedd, LOG_BYTES)
     dropped = re.findall(rf"Match record \((?:\S*@)?(\S+) .*, {re.escape(job.job_id)}\) deleted", schedd)
     claims = {node: why for node, why in failed_claims(schedd).items() if node in dropped}
     directory = logs.of_node(last_node(job)) if last_node(job) else None
@@ -99,7 +101,7 @@ def _starter_lines(directory: Path, job_id: str) -> list[str]:
     with contextlib.suppress(OSError):
         logs = sorted(directory.glob("StarterLog*"), key=lambda log: -log.stat().st_mtime)
     for log in logs[:100]:
-        runs = tail(log, _LOG_BYTES // 8).split("STARTING UP")
+        runs = tail(log, LOG_BYTES // 8).split("STARTING UP")
         if mine := [run for run in runs if re.search(rf"\b(Job|ID:) {re.escape(job_id)}\b", run)]:
             return mine[-1].splitlines()
     return []
