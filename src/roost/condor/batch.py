@@ -1,6 +1,7 @@
 """The `Batch` protocol on a real HTCondor pool."""
 
 import contextlib
+import copy
 import json
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -45,6 +46,7 @@ class CondorBatch:
         self._learn = learn
         self._lessons_file = state.root / "detected.json"
         known = wiring(pool, state)
+        self._only = "true"
         self._pool_id = known.pool_id
         self._configs = {name: config_text(settings(pool, name, known)) for name in pool.elastic_groups}
         self._policy_reads: frozenset[str] = frozenset()
@@ -61,6 +63,12 @@ class CondorBatch:
     def __exit__(self, *exception: object) -> None:
         self.bindings.close()
 
+    def narrowed(self, only: str) -> Self:
+        """The same pool, in which only the waiting jobs that meet a constraint become shapes."""
+        narrow = copy.copy(self)
+        narrow._only = only
+        return narrow
+
     def observe(self, offerings: Sequence[Offering], only: str = "true") -> PoolView:
         """`only` is a ClassAd constraint that narrows the shapes to some jobs."""
         if self._learn:  # Commands keep their place in a job's log there; the controller keeps nothing.
@@ -71,7 +79,7 @@ class CondorBatch:
             pool_id=self._pool_id,
             prospects=[self.prospect(offering) for offering in offerings],
             policy_reads=self._policy_reads,
-            only=only,
+            only=f"({self._only}) && ({only})",
             patience_s=self._pool.scaling.patience.total_seconds(),
             to_learn={key for key in types if self._learned_at.get(key, 0) < due},
         )
