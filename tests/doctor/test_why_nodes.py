@@ -46,15 +46,14 @@ def pool(pools):
     supervisor.stop(pool.state.root)
     nodes = pool.elastic_nodes()
     master.stop(nodes)
-    before = {ad["MyAddress"] for ad in pool.ads("condor_status")}
     for node in nodes:
         with node.config.open("a") as file:
-            file.write(f"\n{FAULTS[node.id.partition('-')[0]]}\n")
+            file.write(
+                f"\n{FAULTS[node.id.partition('-')[0]]}\nBack = true\nSTARTD_ATTRS = $(STARTD_ATTRS) Back\n"
+            )
         node.start(pool.context.engine)
     wait_until(
-        lambda: len({ad["MyAddress"] for ad in pool.ads("condor_status")} - before) == len(FAULTS),
-        "their return",
-        300,
+        lambda: len(pool.ads("condor_status", "-constraint", "Back")) == len(FAULTS), "their return", 300, 1
     )
     return pool
 
