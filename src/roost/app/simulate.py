@@ -20,7 +20,7 @@ from roost.simulator.run import Conditions, SimulationResult, simulate, spot_gro
 from roost.units import counted
 
 
-def offerings_of(context: Context) -> list[Offering]:
+def offerings_of(context: Context, listener: Listener = SILENT) -> list[Offering]:
     groups = context.pool.elastic_groups
     if not groups:
         raise UsageError(f"{context.file}: has no elastic group, so there is nothing to simulate")
@@ -33,6 +33,9 @@ def offerings_of(context: Context) -> list[Offering]:
     except ProviderError as error:
         fix = "Give each machine its `cpus` and `memory` in the pool file; then no provider is asked."
         raise RoostError(f"cannot look up the machines' sizes: {error}", fix) from None
+    unpriced = {f"{o.group}/{o.machine}": o.why_unpriced for o in offerings if o.cost_per_hour is None}
+    for machine, why in list(unpriced.items())[:5]:
+        listener.say(f"{machine} has no price, so costs leave it out, and a cost limit bars it: {why}.")
     return offerings
 
 

@@ -60,7 +60,7 @@ def command(
         raise UsageError(f"--html would overwrite {html}", "Name another file.")
     if boot_s >= pool.scaling.join_timeout.total_seconds():
         raise UsageError("no node would join: --boot is not below scaling.join_timeout", "Raise that key.")
-    offerings = offerings_of(context)
+    offerings = offerings_of(context, PRINTER)
     run_s = None if runtime is None else _seconds("--runtime", runtime)
     read = read_jobs(log, context, offerings, run_s, PRINTER, match=not ignore_requirements)
     if not read.jobs:

@@ -2,10 +2,13 @@
 
 import json
 import math
+from types import SimpleNamespace
 
 import pytest
 from typer.testing import CliRunner
 
+from roost.app.context import Context
+from roost.app.simulate import offerings_of
 from roost.cli.app import build
 from roost.errors import PoolFileError, ProviderError
 from roost.model.supply import InstanceState
@@ -227,3 +230,10 @@ def test_the_report_outlasts_an_outage_of_every_api(site, cloud):
     after = report()
     assert after.offerings[0].per_hour == before.per_hour
     assert after.offerings[0].age_s >= 2 * DAY and len(after.troubles) == 2
+
+
+def test_a_simulation_says_which_prices_it_lacks(site):
+    site.pool(machines='{ type = "n2-standard-4", cpus = 4, memory = "15GiB" }')
+    said = []
+    offerings_of(Context.open(site.file), SimpleNamespace(say=said.append))
+    assert [line.partition(",")[0] for line in said] == ["cloud/n2-standard-4 has no price"]
