@@ -132,13 +132,12 @@ class CondorBatch:
         return done.returncode, done.stdout + done.stderr
 
     def prospect(self, offering: Offering) -> Prospect:
-        machines = self._pool.groups[offering.group].machines
-        gpu = next((machine.gpu for machine in machines if machine.type == offering.machine), None)
+        machine = self._pool.groups[offering.group].machine(offering.machine)
         return Prospect(
             offering=offering,
             config=self._configs[offering.group],
             on_this_machine=self._pool.is_local(offering.group),
-            gpu=gpu_properties(gpu),
+            gpu=gpu_properties(machine.gpu if machine else None),
             learned=self._lessons.get(f"{offering.group}/{offering.machine}", {}),
         )
 

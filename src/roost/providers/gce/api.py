@@ -108,7 +108,7 @@ class Api:
         finally:
             self._deadline.reset(token)
 
-    def get(self, method: str, body: Json | None = None, **params: Any) -> Json:
+    def get(self, method: str, body: Json | None = None, /, **params: Any) -> Json:
         call, request = self._prepare(method, body, params)
         return _to_json(self._send(call, request))
 

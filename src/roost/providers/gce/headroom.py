@@ -116,8 +116,8 @@ def _reach(
     if limits.max_cpus is not None:
         wanted = min(wanted, limits.max_cpus // first.resources.cpus)
     if limits.max_cost_per_hour is not None:
-        known = [each.per_hour for each in catalog.price_book.prices(specs) if each.per_hour is not None]
-        if price := min(known, default=0):
+        prices = [each.per_hour for each in catalog.price_book.prices(specs) if each.per_hour is not None]
+        if price := min(prices, default=0):
             wanted = min(wanted, int(limits.max_cost_per_hour / price))
     return Reach(first.group, first.machine.type, wanted, tuple(fits), draws)
 
