@@ -14,7 +14,7 @@ pytestmark = pytest.mark.scenarios
 
 FAULTS = {
     # It advertises an address on which nothing listens, as it would from behind NAT.
-    "nat": "TCP_FORWARDING_HOST = 127.0.0.2",
+    "nat": "TCP_FORWARDING_HOST = 127.0.0.2\nUSE_SHARED_PORT = false\nSEC_USE_FAMILY_SESSION = false",
     "greedy": "SLOT_TYPE_1 = cpus=2, disk=900TB",
     "comma": "SLOT_TYPE_1 = cpus=4 disk=50%, memory=100%",
     "homeless": "EXECUTE = $(LOCAL_DIR)/gone/execute\nDISK =",

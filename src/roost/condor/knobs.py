@@ -10,7 +10,9 @@ from roost.condor.library import classad
 
 NO_CONFIG = Path("ONLY_ENV")
 """As CONDOR_CONFIG, this makes HTCondor read no file."""
-_ENTRY = re.compile(r"^([\w.]+) (?:= ?(.*)|@=(\S+)\n((?s:.*?))\n *@\3)$", re.MULTILINE)
+# A value that takes in a macro of several lines is printed on several, with no `@=`.
+_LINES = r".*(?:\n(?![\w.]+ (?:=(?: |$)|@=)|#).*)*"
+_ENTRY = re.compile(rf"^([\w.]+) (?:= ?({_LINES})|@=(\S+)\n((?s:.*?))\n *@\3)$", re.MULTILINE)
 
 
 @dataclass(frozen=True, slots=True)
