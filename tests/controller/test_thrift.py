@@ -9,7 +9,7 @@ from tests.support.waiting import wait_until
 
 pytestmark = [pytest.mark.scenarios, pytest.mark.timeout(600)]
 
-REFUSAL_S = 45
+REFUSAL_S = 60
 POOL = f"""{HEAD}
 [scaling]
 claim_timeout = "{2 * REFUSAL_S}s"
@@ -57,9 +57,14 @@ def planned(pool):
     return nodes, {each["cause"]: each["jobs"] for each in plan["shortfall"]}
 
 
+def why(pool, cluster):
+    return [finding["id"] for finding in pool.json("why", cluster, check=False)["findings"]]
+
+
 def test_a_patient_sweep_is_measured_and_gets_more_nodes_only_as_its_patience_ends(pool):
-    sweep = submit(pool, 2, "+RoostPatience = 21600", count=50)
-    assert planned(pool) == ({"small": 1}, {"patience": 49})
+    sweep = submit(pool, 2, "+RoostPatience = 21600", count=300)
+    assert planned(pool) == ({"small": 1}, {"patience": 299})
+    assert "waits-to-save" in why(pool, sweep)
     provider = launch(pool, "small", "workers-small")
     ended(pool, sweep, 2)
     assert planned(pool)[0] == {}
@@ -89,6 +94,7 @@ def test_a_large_node_takes_its_own_small_jobs_at_once_and_later_ones_only_when_
     assert all(job["JobCurrentStartDate"] - job["QDate"] < REFUSAL_S for job in wait_until(running, "starts"))
 
     small = submit(pool, 0)
+    assert why(pool, small)[0] == "room-reserved"
     assert planned(pool) == ({"small": 1}, {})
     # The schedd is handed what is left of the node after this one, and must not use it for the other.
     passing = submit(pool, 3600, "request_cpus = 2", "priority = 1")

@@ -64,6 +64,8 @@ class Fit:
     """With no `request`: a name that it reads, and that neither the job nor a machine has."""
     broken: Mapping[str, str] = field(default_factory=dict)
     """The nodes that would suit it, had they been able to make their slots, and why they were not."""
+    reserved: tuple[str, ...] = ()
+    """The nodes that have room for it, and for now keep that for larger jobs."""
 
 
 class Candidate(NamedTuple):
@@ -81,6 +83,8 @@ class Park(NamedTuple):
     machines: list[Candidate]
     names: Mapping[str, str]
     """The attributes that typical machines have, by their names in lower case."""
+    reserves: Mapping[str, Ad] = {}
+    """By node id: what `RoostReserved` reads. In a machine's own ad it would pass for a lasting refusal."""
 
     @property
     def largest(self) -> Resources:
@@ -110,7 +114,15 @@ def park(
         examples.append(ad.raw)
     if "availablegpus" in reads and collector is not None:
         _return_gpus(collector, machines)
-    return Park(machines, {name.lower(): name for ad in examples for name in ad})
+    names = {name.lower(): name for ad in examples for name in ad}
+    return Park(machines, names, {} if collector is None else _reserves(collector, only))
+
+
+def _reserves(collector: Any, only: str) -> dict[str, Ad]:
+    constraint = f"PartitionableSlot && RoostNodeId isnt undefined && Cpus > 0 && {only}"
+    projection = [*slots.ATTRIBUTES, "roostreserved", "numdynamicslotstime"]
+    ads = map(Ad, collector.query(htcondor.AdType.Startd, constraint, projection))
+    return {ad.text("roostnodeid"): ad for ad in ads if ad.expression("roostreserved")}
 
 
 def _live(slot: Ad, reads: frozenset[str]) -> Candidate:
@@ -171,6 +183,12 @@ def fit(job: Ad, park: Park) -> Fit:
         broken={
             each.room.name: each.ad.text("slotbrokenreason") for each in _accepted(requirements, job, broken)
         },
+        reserved=tuple(
+            each.room.name
+            for each in willing
+            if (ad := park.reserves.get(each.room.name)) and request and each.room.free.holds(request)
+            if ad.raw.lookup("RoostReserved").eval(ad.raw, job.raw) is True
+        ),
     )
 
 

@@ -99,7 +99,9 @@ class Case:
         """The running nodes that could take it now."""
         if (fit := self.kind.fit) is None:
             return []
-        opened = (room for room in fit.rooms if not (room.for_sale or room.closed))
+        opened = (
+            room for room in fit.rooms if not (room.for_sale or room.closed or room.name in fit.reserved)
+        )
         return [room.name for room in opened if room.free.holds(fit.request or Resources())]
 
     @cached_property

@@ -21,6 +21,9 @@ BUSY = Rule("nodes-busy", Severity.NOTE, "The job fits, once running jobs make r
 CLOSED = Rule(
     "nodes-closed", Severity.NOTE, "The nodes that suit the job are draining, or their owners use them."
 )
+RESERVED = Rule(
+    "room-reserved", Severity.NOTE, "A large node has room, and keeps it for larger jobs for now."
+)
 OUTRANKED = Rule("better-priority", Severity.NOTE, "Other users have a better priority.")
 NOT_OFFERED = Rule(
     "not-offered", Severity.WARNING, "A node has room, but the user's other jobs stand in the way."
@@ -52,6 +55,10 @@ def idle(case: Case) -> list[Finding]:
             return [unclaimed]
         return [_next_cycle(case), *_outranked(case, waiting_only=True)]
     growth = list(supply(case, fit))
+    if fit.reserved:
+        message = f"{case.subject} is too small for {fit.reserved[0]}, which it would keep running by itself."
+        fix = "Wait: it gets a smaller node, or is let onto that one within a few minutes."
+        return [RESERVED(message, fix), *growth]
     if fit.broken and not live:
         return [
             broken_nodes(f"{case.subject} waits because the nodes that suit it are out of order", fit),
