@@ -6,13 +6,15 @@ import random
 import time
 import urllib.error
 import urllib.request
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
-from roost.condor.activity import Activity, JobBatch
+from roost.condor.activity import Activity
+from roost.condor.batches import JobBatch, JobSpan, StuckJobs, merged
 from roost.controller.act import Action
 from roost.controller.tick import Seconds, Tick
+from roost.model.job_sample import JobSample
 from roost.model.plan import Plan, Shortfall
 from roost.model.pool_view import Claim, Node, NodeState, PoolView, Queue, Shape
 from roost.model.resources import Resources
@@ -106,6 +108,30 @@ def shortfall(jobs, cause, detail):
     )
 
 
+def batch(cluster, user, name="", *, on=(), idle=0, holds=(), command="/home/bin/run.sh", to_come=0):
+    """A cluster with a job on each node of `on`, then waiting ones, then held ones by count and reason."""
+    spans = [JobSpan(cluster, n, n, 1, "running", host) for n, host in enumerate(on)]
+    stuck, at = [], len(on)
+    for jobs, reason in ((idle, None), *holds):
+        if jobs:
+            spans.append(JobSpan(cluster, at, at + jobs - 1, jobs, "held" if reason else "idle"))
+        if reason:
+            stuck.append(StuckJobs(jobs, reason, JobSample(((cluster, at),), (name,) if name else ())))
+        at += jobs
+    counts = len(on), idle, sum(jobs for jobs, _ in holds), to_come
+    return JobBatch("head", f"{cluster}.0", f"{user}@example.org", name, command, *counts, stuck, spans)
+
+
+def activity(*batches, priorities=None):
+    jobs = defaultdict(Counter)
+    for each in batches:
+        jobs[each.user].update(
+            running=each.running, on_nodes=each.running, idle=each.idle, held=each.held, to_come=each.to_come
+        )
+    holds = merged(hold for each in batches for hold in each.holds)
+    return Activity(list(batches), dict(jobs), priorities or {}, holds=holds)
+
+
 def large(now):
     """2,000 nodes in every state: the pool, its tick and its queue."""
     rng = random.Random(1)
@@ -129,25 +155,16 @@ def large(now):
         owned = rng.random() < 0.35
         taken, state = ([], NodeState.OWNER) if owned else (claims(8, 0.6), None)
         nodes.append(node(f"lab{number:03}.example.org", *taken, state=state, total=Resources(8, 32_768)))
-    running = Counter(each.user for one in nodes for each in one.claims)
-    jobs = {
-        user: Counter(running=count, idle=count // 3, held=12 * (count % 5 == 0))
-        for user, count in running.items()
-    }
+    running = defaultdict(list)
+    for one in nodes:
+        for each in one.claims:
+            running[each.user.partition("@")[0]].append(one.name)
     reason = "Job has gone over its memory limit of 3,000 MB"
     batches = [
-        JobBatch(
-            "head",
-            f"{400 + n}.0",
-            user,
-            "",
-            f"/home/bin/sweep-{n}",
-            c["running"],
-            c["idle"],
-            c["held"],
-            reason if c["held"] else "",
+        batch(
+            400 + n, user, f"sweep-{n}", on=on, idle=len(on) // 3, holds=[(12, reason)] * (len(on) % 5 == 0)
         )
-        for n, (user, c) in enumerate(jobs.items())
+        for n, (user, on) in enumerate(running.items())
     ]
     plan = Plan(shortfalls=(shortfall(5200, Cause.QUOTA, "us-east1 has 400 N2_CPUS left"),))
     removals = [Action("remove", f"cloud-old{n}", "empty for 2m", (f"cloud-old{n}",)) for n in range(14)]
@@ -157,14 +174,11 @@ def large(now):
         now=now,
         plan=plan,
         actions=[launch(90), launch(25, failure="us-east1-b has no such machines to sell"), *removals],
-        idle=sum(c["idle"] for c in jobs.values()),
-        held=sum(c["held"] for c in jobs.values()),
+        idle=sum(each.idle for each in batches),
+        held=sum(each.held for each in batches),
     )
-    return (
-        pool(DESKTOPS.format(400)),
-        seen,
-        Activity(batches, jobs, {user: 500.0 * n for user, n in running.items()}),
-    )
+    priorities = {each.user: 500.0 * each.running for each in batches}
+    return pool(DESKTOPS.format(400)), seen, activity(*batches, priorities=priorities)
 
 
 def fill_history(recorder, now):

@@ -107,6 +107,50 @@ def test_status_is_the_api_and_has_its_views(pool):
     ]
 
 
+def test_a_job_that_fits_nowhere_is_named_wherever_its_cause_is(pool, visit):
+    for verb in ("plan", "status"):
+        (unserved,) = pool.json(verb)["shortfall"]
+        assert (unserved["job_ids"], unserved["batches"]) == (["2.0", "2.1"], ["wide"])
+    page = visit(pool.url, permissions=["clipboard-read", "clipboard-write"])
+    cause = page.locator("#stuck li", has_text="64 cores")
+    expect(cause).to_contain_text("Jobs 2.0, 2.1 in wide")
+    cause.get_by_label("Copy roost why 2.0").click()
+    expect(page.locator("#note")).to_contain_text("Copied")
+    assert page.evaluate("navigator.clipboard.readText()") == "roost why 2.0"
+
+
+def test_a_search_for_a_running_job_marks_its_node(pool, visit):
+    (job,) = pool.ads("condor_q", "1.2", "-attributes", "RemoteHost")
+    node = job["RemoteHost"].rpartition("@")[2].partition(".")[0]
+    page = visit(pool.url + "#search=1.2")
+    expect(page.locator("#found")).to_contain_text(f"Job 1.2 is running on {node}")
+    expect(page.locator("#matrix .node:not(.dim) .name b")).to_have_text([node])
+
+
+def test_jobs_that_no_node_runs_are_counted_and_told_apart(pool, visit):
+    held = [pool.submit(SLEEP + "hold = true\nqueue 3") for _ in range(2)]
+    pool.tool("condor_qedit", held[0], "HoldReason", '"the disk is full"')
+    pool.tool("condor_qedit", f"{held[0]}.2", "HoldReason", '"caf\udce9 is closed"')  # One Latin-1 byte.
+    local = pool.submit("universe = local\nexecutable = /bin/true\nrequirements = false\nqueue")
+    factory = pool.submit(SLEEP + "batch_name = plus-tard-é\nrequest_cpus = 64\nmax_idle = 2\nqueue 50")
+    try:
+        page = visit(pool.url)
+        expect(page.locator("#batches tr", has_text="plus-tard-é")).to_contain_text("2+48 to come")
+        expect(page.locator("#jobs-to-come")).to_have_text("48")
+        expect(page.locator("#users td").nth(2)).to_have_text("5+48 to come")
+        expect(page.locator("#batches tbody tr")).to_have_count(7)
+        expect(page.locator("#batches tr", has_text="disk").locator(".problem")).to_have_text(
+            ["2 held: the disk is full", "1 held: café is closed"]
+        )
+        expect(page.locator("#stuck li", has_text="The disk is full")).to_contain_text("2 jobs held")
+        expect(page.locator("#stuck li", has_text="Local-universe")).to_contain_text(f"roost why {local}.0")
+        told = " ".join(pool.roost("status").stdout.split())
+        assert f"[submit-host]; see `roost why {local}.0`" in told
+        assert "5 waiting, 7 held, 48 to come" in told
+    finally:
+        pool.tool("condor_rm", *held, local, factory)
+
+
 def test_the_page_and_the_watch_follow_the_pool_by_themselves(pool, visit):
     page = visit(pool.url)
     expect(page.locator("#jobs-running")).to_have_text("3")

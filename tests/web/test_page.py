@@ -6,13 +6,12 @@ from collections import Counter
 import pytest
 from playwright.sync_api import expect
 
-from roost.condor.activity import Activity, JobBatch
 from roost.model.plan import Plan
 from roost.model.pool_view import DaemonFault, NodeState, Unavailable
 from roost.model.snapshot import Cause
 from roost.monitor.history import Sample
 from roost.web.document import simulation_page
-from tests.web.scenes import Stage, claim, large_stage, launch, node, pool, shortfall, tick
+from tests.web.scenes import Stage, activity, batch, claim, large_stage, launch, node, pool, shortfall, tick
 
 MARKUP = "\"'><img src=x onerror=alert(1)><!--<script>"
 PHONE = {"width": 360, "height": 740}
@@ -77,9 +76,9 @@ def test_the_keyboard_reaches_nodes_and_keeps_its_place_over_a_refresh(stage, vi
 def test_every_text_from_the_pool_stays_text(stage, visit):
     odd = node(MARKUP + "n" * 200, claim(MARKUP), state=NodeState.DRAINING, drain_reason=MARKUP + "</script>")
     plan = Plan(shortfalls=(shortfall(1, Cause.NO_MATCH, MARKUP),), holds=(MARKUP,))
-    batch = JobBatch(MARKUP, "1.0", MARKUP, MARKUP, MARKUP, 0, 0, 1, MARKUP)
-    activity = Activity([batch], {"__proto__": Counter(held=1)}, {})
-    stage.show(tick(odd, plan=plan, actions=[launch(1, MARKUP)], held=1), activity)
+    jobs = activity(batch(1, MARKUP, MARKUP, holds=[(1, MARKUP)], command=MARKUP))
+    jobs.jobs["__proto__"] = Counter(held=1)
+    stage.show(tick(odd, plan=plan, actions=[launch(1, MARKUP)], held=1), jobs)
     page = visit(stage.url + "#by=user", viewport=PHONE)
     page.locator("#matrix .node").first.hover()
     for part in ("banners", "matrix", "tip", "stuck", "decisions", "users", "batches", "nodes"):
@@ -117,6 +116,11 @@ def test_a_browser_that_was_given_the_token_keeps_refreshing(tmp_path, visit):
         expect(page.locator("#jobs-idle")).to_have_text("1")
         stage.show(tick(idle=2))
         expect(page.locator("#jobs-idle")).to_have_text("2")
+        (tmp_path / "token").unlink()
+        expect(page.locator(".banner.stale")).to_contain_text("`token_file` under [web] names cannot be read")
+        (tmp_path / "token").write_text("another0123456789")
+        refused = visit(stage.url, http_credentials={"username": "me", "password": "forgotten"})
+        expect(refused.locator("body")).to_contain_text("any name, with the token as the password")
 
 
 def test_a_simulated_run_is_one_file_with_the_same_charts(tmp_path, visit):

@@ -25,7 +25,7 @@ from tests.support.programs import need
 from tests.web.scenes import Stage, claim, get, large_stage, node, pool, tick
 
 RULES = Path(__file__).parents[2] / "examples/alerts.yml"
-ROUTES = ("", "page.json", "api/status", "metrics", "static/live.js")
+ROUTES = ("", "page.json", "search.json?for=a", "api/status", "metrics", "static/live.js")
 TOKEN = "0123456789abcdef0123"
 ANY_PORT = 'listen = "127.0.0.1:0"\n'
 
@@ -109,7 +109,8 @@ def test_a_token_guards_all_but_health_and_can_be_changed_while_serving(tmp_path
         )
         assert get(stage.url + "healthz").status == 200
         file.write_text("")
-        assert answers() == answers(Authorization=f"Bearer {TOKEN}") == {401}
+        assert answers() == answers(Authorization=f"Bearer {TOKEN}") == {503}
+        assert get(stage.url + "healthz").status == 200
 
 
 @pytest.mark.parametrize(
@@ -139,7 +140,7 @@ def test_nothing_is_opened_without_a_usable_token(tmp_path):
     (tmp_path / "short").write_text("hunter2")
     for name, said in (("short", "16 to"), ("absent", "cannot read")):
         with pytest.raises(PoolFileError, match=said) as caught:
-            Server("p", Web(token_file=tmp_path / name), nothing)
+            PageHost(pool(f'[web]\ntoken_file = "{tmp_path / name}"'), StateDir(tmp_path), nothing)
         assert "hunter2" not in str(caught.value)
 
 
@@ -170,6 +171,22 @@ def test_a_token_added_to_the_file_takes_effect_without_a_restart(tmp_path):
         assert get(site.url).status == 200
         site.follow(pool(f'[web]\n{ANY_PORT}token_file = "{tmp_path}/token"'))
         assert get(site.url).status == 401
+
+
+def test_a_token_file_that_cannot_be_read_closes_the_page_and_not_its_health(tmp_path, caplog):
+    lost = pool(f'[web]\n{ANY_PORT}token_file = "{tmp_path}/token"')
+    with contextlib.closing(PageHost(pool(f"[web]\n{ANY_PORT}"), StateDir(tmp_path), nothing)) as site:
+        site.follow(lost)
+        assert f"cannot read {tmp_path}/token" in caplog.text
+        assert get(site.url + "healthz").body == b"starting\n"
+        closed = get(site.url)
+        assert (closed.status, b"token_file" in closed.body, bytes(tmp_path) in closed.body) == (
+            503,
+            True,
+            False,
+        )
+        (tmp_path / "token").write_text(TOKEN)
+        assert get(site.url, Authorization=f"Bearer {TOKEN}").status == 200
 
 
 def test_health_fails_when_ticks_stop_or_htcondor_does(stage):

@@ -6,6 +6,7 @@ from roost.app import status
 from roost.cli.opening import open_pool
 from roost.cli.options import File, Json
 from roost.cli.output import emit_json, out, plain
+from roost.cli.status_views import pointer_to
 from roost.errors import ProviderUnavailable
 from roost.model.plan import Plan
 from roost.model.pool_view import Unavailable
@@ -37,7 +38,8 @@ def _show(plan: Plan) -> None:
     _lines("reopen", "green", [f"{each.node.name}: {each.reason}" for each in plan.reopenings])
     _lines("remove", "red", [f"{each.instance.id}: {each.reason}" for each in plan.removals])
     shortfalls = [
-        f"{counted(jobs, 'job')}: {detail} [{cause}]" for jobs, cause, detail in plan.shortfall_totals()
+        f"{counted(each['jobs'], 'job')}: {each['detail']} [{each['cause']}]{pointer_to(each)}"
+        for each in plan.shortfall_json()
     ]
     _lines("unmet", "yellow", shortfalls)
     _lines("hold", "yellow", list(plan.holds))
@@ -53,7 +55,7 @@ def _show(plan: Plan) -> None:
 
 
 def _lines(label: str, colour: str, lines: list[str]) -> None:
-    if len(lines) > _MOST_LINES:
+    if len(lines) > _MOST_LINES + 1:
         lines = [*lines[:_MOST_LINES], f"and {len(lines) - _MOST_LINES:,} more; --json lists them all"]
     for line in lines:
         out.print(Text.assemble((f"{label:<8}", f"bold {colour}"), plain(line)))

@@ -10,10 +10,9 @@ from rich.table import Table
 from rich.text import Text
 
 from roost.cli.output import err, out, plain, print_table, table
-from roost.condor.activity import MOST_BATCHES
 from roost.monitor.census import STATES
-from roost.monitor.picture import Json
-from roost.units import counted, format_mib
+from roost.monitor.picture import MOST_BATCHES, Json
+from roost.units import counted, format_mib, some_of
 
 _BAR_WIDTH = 24
 _MOST_ROWS = 5
@@ -51,6 +50,17 @@ def screen(status: Json, view: str | None) -> RenderableType:
     return Group(*itertools.islice(itertools.chain.from_iterable(("", part) for part in parts), 1, None))
 
 
+def pointer_to(stuck: Json) -> str:
+    """The end of a line about stuck jobs: their batches, and the command that explains one of them."""
+    batches = f" in {some_of(stuck['batches'])}" if stuck["batches"] else ""
+    return "".join(f"; see `roost why {job}`{batches}" for job in stuck["job_ids"][:1])
+
+
+def _first(rows: Sequence[Json]) -> tuple[Sequence[Json], int]:
+    """The rows to show, and how many are left out. A line that says "1 more" would save nothing."""
+    return (rows, 0) if len(rows) <= _MOST_ROWS + 1 else (rows[:_MOST_ROWS], len(rows) - _MOST_ROWS)
+
+
 def _line(text: object) -> str:
     return plain(" ".join(str(text).split()))
 
@@ -80,10 +90,11 @@ def _warnings(status: Json) -> Iterator[Text]:
         yield Text.assemble(
             (f"{_line(each['source'])} is unavailable: ", "bold yellow"), _line(each["reason"])
         )
-    for fault in status["faults"][:_MOST_ROWS]:
+    faults, rest = _first(status["faults"])
+    for fault in faults:
         what = _line(f"the {fault['daemon']} of {fault['node']} {fault['problem']}:")
         yield Text.assemble((what, "bold red"), " ", _line(fault["cause"]))
-    if (rest := len(status["faults"]) - _MOST_ROWS) > 0:
+    if rest:
         yield Text(f"and {rest:,} more: roost doctor", "dim")
     for hold in status["hold"] if status["up"] else ():
         yield Text.assemble(("holding back: ", "bold yellow"), _line(hold))
@@ -94,24 +105,32 @@ def _overview(status: Json) -> Iterator[RenderableType]:
     if status["nodes"]:
         yield _matrix(status)
     if status["users"]:
-        yield _users({**status, "users": status["users"][:_MOST_ROWS]})
-        if (rest := len(status["users"]) - _MOST_ROWS) > 0:
+        users, rest = _first(status["users"])
+        yield _users({**status, "users": users})
+        if rest:
             yield Text(f"and {rest:,} more: roost status users", "dim")
-    stuck = [
-        (f"{counted(s['jobs'], 'job')} not served", f"{s['detail']} [{s['cause']}]")
-        for s in status["shortfall"]
-    ]
-    held = [
-        (f"{counted(b['held'], 'job')} held", f"{b['id']}: {b['hold_reason']}")
-        for b in status["batches"]
-        if b["held"]
-    ]
-    if rows := stuck[:_MOST_ROWS] + held[:_MOST_ROWS]:
-        yield _pairs([(Text(what, "yellow"), _line(why)) for what, why in rows])
+    if stuck := list(_stuck(status)):
+        yield _pairs([(Text(what, "yellow"), _line(why)) for what, why in stuck])
     if decisions := status["decisions"][:_MOST_ROWS]:
         yield _pairs(
             [(Text(_clock(d["time"]), "dim"), _line(f"{d['summary']}: {d['reason']}")) for d in decisions]
         )
+
+
+def _stuck(status: Json) -> Iterator[tuple[str, str]]:
+    unserved, rest = _first(status["shortfall"])
+    for each in unserved:
+        yield (
+            f"{counted(each['jobs'], 'job')} not served",
+            f"{each['detail']} [{each['cause']}]{pointer_to(each)}",
+        )
+    if rest:
+        yield "", f"and {rest:,} more causes: roost plan"
+    holds, rest = _first(status["held"])
+    for each in holds:
+        yield f"{counted(each['jobs'], 'job')} held", f"{each['reason']}{pointer_to(each)}"
+    if rest:
+        yield "", "and more reasons: roost why --all"
 
 
 def _pairs(rows: Sequence[Sequence[str | Text]]) -> Table:
@@ -160,9 +179,8 @@ def _totals(status: Json) -> Table:
                 (jobs["idle"], "▒", "yellow"),
                 (jobs["held"], "x", "red"),
             ),
-            "{} running, {} waiting, {} held".format(
-                *(_number(jobs[k]) for k in ("running", "idle", "held"))
-            ),
+            "{} running, {} waiting, {} held".format(*(_number(jobs[k]) for k in ("running", "idle", "held")))
+            + (f", {status['jobs_to_come']:,} to come" if status["jobs_to_come"] else ""),
         ),
         (
             "Cost",
@@ -220,14 +238,14 @@ def _nodes(status: Json) -> Table:
 
 
 def _jobs(status: Json) -> Table:
-    numbers = ["RUNNING", "WAITING", "HELD"]
+    numbers = ["RUNNING", "WAITING", "HELD", "TO COME"]
     rows = (
         (
             batch["id"],
             _line(batch["user"]),
-            *(_number(batch[key]) for key in ("running", "idle", "held")),
+            *(_number(batch[key]) for key in ("running", "idle", "held", "to_come")),
             _line(batch["name"] or batch["command"].rpartition("/")[2]),
-            _line(batch["hold_reason"]),
+            _line("; ".join(f"{hold['reason']} ({hold['jobs']:,})" for hold in batch["holds"])),
         )
         for batch in status["batches"]
     )

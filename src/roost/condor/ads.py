@@ -1,5 +1,6 @@
 """ClassAds as plain values, and the names that their expressions read. Runs in the bindings' process."""
 
+import contextlib
 import functools
 import json
 import re
@@ -77,11 +78,16 @@ def names_in(expression: str) -> frozenset[str]:
 
 
 def _readable(raw: Any) -> list[tuple[str, Any]]:
-    """A job may hold bytes that are not UTF-8, or a real that JSON cannot spell; keep the rest."""
+    """A job may hold a real that JSON cannot spell, which is left out, or bytes that are not UTF-8."""
     pairs: list[tuple[str, Any]] = []
     for name in raw:
-        try:
-            pairs += json.loads(classad.ClassAd({name: raw.lookup(name)}).formatJson(), strict=False).items()
-        except ValueError:
-            continue
+        with contextlib.suppress(ValueError):
+            pairs += json.loads(_as_json(classad.ClassAd({name: raw.lookup(name)})), strict=False).items()
     return pairs
+
+
+def _as_json(raw: Any) -> str:
+    try:
+        return str(raw.formatJson())
+    except UnicodeDecodeError as error:  # The bindings give up the bytes in no other way.
+        return error.object.decode("latin-1")

@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 
 from roost.condor.ads import Ad, names_in
 from roost.condor.library import htcondor
+from roost.model.job_sample import AT_EACH_END, JobSample
 from roost.model.pool_view import ConcurrencyLimit
 
-# Vanilla, Java, parallel and VM jobs; the others run on the submit host or leave the pool.
-_NEEDS_A_NODE = "member(JobUniverse, {5, 10, 11, 13})"
+NODE_UNIVERSES = (5, 10, 11, 13)
+"""Vanilla, Java, parallel and VM jobs; the others run on the submit host or leave the pool."""
+_NEEDS_A_NODE = f"member(JobUniverse, {{{', '.join(map(str, NODE_UNIVERSES))}}})"
 WAITING = f"JobStatus == 1 && {_NEEDS_A_NODE}"
 # A grouped query returns nothing unless it projects all that its constraint reads.
 ATTRIBUTES = (
@@ -23,6 +25,8 @@ _FACTORY = (
     *("jobspresent", "jobsheld"),
 )
 _CLUSTER_ADS_ONLY = 0x50
+_JOB_ID = re.compile(r"(\d+)\.(\d+)")
+_LONGEST_NAME = 300
 
 
 class Waiting(NamedTuple):
@@ -50,18 +54,22 @@ def counts(schedd: Any) -> Counts:
 
 def waiting(schedd: Any, also: Collection[str], only: str = "true") -> Iterator[Waiting]:
     """`also` names the job attributes that machines read; `only` is a constraint on the jobs."""
-    projection = list({*ATTRIBUTES, *also, *names_in(only)})
+    projection = list({*ATTRIBUTES, "jobbatchname", *also, *names_in(only)})
     yield from grouped(schedd, f"{WAITING} && {only}", projection)
     yield from to_come(schedd, projection, only)
 
 
 def to_come(schedd: Any, projection: list[str], only: str) -> Iterator[Waiting]:
     """The jobs that factories have yet to put in the queue, each as its cluster's ad."""
-    factories = f"JobMaterializeNextProcId isnt undefined && {_NEEDS_A_NODE} && {only}"
-    for raw in schedd.query(factories, [*projection, *_FACTORY], opts=_CLUSTER_ADS_ONLY):
-        cluster = Ad(raw)
+    for cluster in factories(schedd, projection, f"{_NEEDS_A_NODE} && {only}"):
         if count := _unmaterialized(cluster):
             yield Waiting(cluster, count)
+
+
+def factories(schedd: Any, projection: list[str], only: str = "true") -> Iterator[Ad]:
+    """The ads of the clusters whose jobs are put in the queue a few at a time."""
+    constraint = f"JobMaterializeNextProcId isnt undefined && {only}"
+    return map(Ad, schedd.query(constraint, [*projection, *_FACTORY], opts=_CLUSTER_ADS_ONLY))
 
 
 def grouped(schedd: Any, constraint: str, projection: list[str]) -> Iterator[Waiting]:
@@ -75,13 +83,32 @@ def grouped(schedd: Any, constraint: str, projection: list[str]) -> Iterator[Wai
             yield Waiting(row, int(row.number("jobcount")))
 
 
+def ends(row: Ad) -> list[tuple[int, int]]:
+    """The cluster and process of the first and the last job that a row of `grouped` stands for."""
+    return sorted((int(cluster), int(process)) for cluster, process in _JOB_ID.findall(row.text("jobids")))
+
+
+def sample(group: Waiting) -> JobSample:
+    ids, name = ends(group.job), group.job.text("jobbatchname")[:_LONGEST_NAME]
+    if group.count > len(ids) > 1:
+        (cluster, first), last = ids[0], ids[-1]
+        if last == (cluster, first + group.count - 1):  # There is no gap, so those between are known too.
+            every = range(first, first + group.count)
+            ids = [(cluster, each) for each in sorted({*every[:AT_EACH_END], *every[-AT_EACH_END:]})]
+    return JobSample(tuple(ids), (name,) if name else ())
+
+
+def unmade(cluster: Ad) -> int:
+    """How many jobs a factory has left, whether or not it may make them now."""
+    return int(max(0, cluster.number("totalsubmitprocs") - cluster.number("jobmaterializenextprocid")))
+
+
 def _unmaterialized(cluster: Ad) -> int:
     present = cluster.number("jobspresent")
     if cluster.number("jobmaterializepaused") or (present and cluster.number("jobsheld") >= present):
         return 0
-    remaining = cluster.number("totalsubmitprocs") - cluster.number("jobmaterializenextprocid")
     room = cluster.number("jobmaterializelimit", float("inf")) - present
-    return int(max(0, min(remaining, room)))
+    return int(max(0, min(unmade(cluster), room)))
 
 
 @functools.lru_cache(maxsize=1024)

@@ -19,6 +19,7 @@ from roost.condor.ads import Ad, as_number, names_in
 from roost.condor.adverts import Rounding
 from roost.condor.library import classad
 from roost.condor.patience import patience_of
+from roost.model.job_sample import JobSample
 from roost.model.pool_view import Shape
 from roost.model.resources import Resources
 from roost.units import counted, format_mib
@@ -75,9 +76,9 @@ class Matcher:
 
     def shapes(self, waiting: Iterable[demand.Waiting]) -> tuple[Shape, ...]:
         """Groups that would take the same of the same machines become one shape."""
-        merged: dict[tuple[object, ...], tuple[Shape, Counter[float]]] = {}
-        for job, count in waiting:
-            shape = self._shape(job)
+        merged: dict[tuple[object, ...], tuple[Shape, Counter[float], list[JobSample]]] = {}
+        for group in waiting:
+            shape = self._shape(group.job)
             key = (
                 shape.user,
                 id(shape.fits),
@@ -87,13 +88,18 @@ class Matcher:
                 shape.patience,
             )
             if key not in merged:
-                merged[key] = shape, Counter()
-            merged[key][1][job.number("qdate")] += count
+                merged[key] = shape, Counter(), []
+            _, by_time, samples = merged[key]
+            by_time[group.job.number("qdate")] += group.count
+            samples.append(demand.sample(group))
         return tuple(
             replace(
-                shape, count=by_time.total(), queued=() if 0 in by_time else tuple(sorted(by_time.items()))
+                shape,
+                count=by_time.total(),
+                queued=() if 0 in by_time else tuple(sorted(by_time.items())),
+                sample=JobSample.of(samples),
             )
-            for shape, by_time in merged.values()
+            for shape, by_time, samples in merged.values()
         )
 
     def _shape(self, job: Ad) -> Shape:

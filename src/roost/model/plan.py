@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
+from roost.model.job_sample import JobSample
 from roost.model.pool_view import Node, Shape
 from roost.model.snapshot import Cause, Memory
 from roost.model.supply import Instance, Offering
@@ -63,6 +64,10 @@ class Shortfall:
     cause: Cause
     detail: str
 
+    @property
+    def sample(self) -> JobSample:
+        return self.shape.sample if self.jobs >= self.shape.count else self.shape.sample.last(self.jobs)
+
 
 @dataclass(frozen=True, slots=True)
 class Plan:
@@ -92,6 +97,21 @@ class Plan:
             totals[each.cause, each.detail] = totals.get((each.cause, each.detail), 0) + each.jobs
         return sorted(((jobs, *why) for why, jobs in totals.items()), key=lambda row: -row[0])
 
+    def shortfall_json(self) -> list[dict[str, Any]]:
+        """The totals in their public form, each with a sample of its jobs."""
+        samples: dict[tuple[Cause, str], list[JobSample]] = {}
+        for each in self.shortfalls:
+            samples.setdefault((each.cause, each.detail), []).append(each.sample)
+        return [
+            {
+                "jobs": jobs,
+                "cause": cause.value,
+                "detail": detail,
+                **JobSample.of(samples[cause, detail]).as_json(),
+            }
+            for jobs, cause, detail in self.shortfall_totals()
+        ]
+
     def as_json(self) -> dict[str, Any]:
         """The public form."""
         return {
@@ -107,9 +127,6 @@ class Plan:
             ],
             "remove": [{"node": each.instance.id, "reason": each.reason} for each in self.removals],
             "reopen": [{"node": each.node.name, "reason": each.reason} for each in self.reopenings],
-            "shortfall": [
-                {"jobs": jobs, "cause": cause.value, "detail": detail}
-                for jobs, cause, detail in self.shortfall_totals()
-            ],
+            "shortfall": self.shortfall_json(),
             "hold": list(self.holds),
         }

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
+from roost.model.job_sample import JobSample
 from roost.model.patience import Patience, Queued, Sweep, SweepRun
 from roost.model.resources import Resources
 
@@ -96,6 +97,7 @@ class Shape:
     """Of jobs that may wait to save money."""
     queued: Queued = ()
     """Known of patient jobs, and of all jobs in a short queue."""
+    sample: JobSample = field(default_factory=JobSample)
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from roost.condor.activity import Activity
+from roost.condor.batches import JobBatch, StuckJobs
 from roost.controller.tick import Tick
 from roost.model.pool_view import DaemonFault, PoolView, Unavailable
 from roost.model.snapshot import Snapshot
@@ -16,6 +17,10 @@ from roost.monitor.history import Sample
 from roost.poolfile import Pool
 
 Json = dict[str, Any]
+
+MOST_BATCHES = 200
+_MOST_REASONS = 30
+_MOST_REASONS_OF_A_BATCH = 3
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,9 @@ class Picture:
     rates: usage.Rates
     summary: Json
     """The public form of all but the nodes."""
+    pool: Pool
+    batches: Sequence[JobBatch]
+    """All of them, for searches."""
 
     def as_json(self) -> Json:
         return {**self.summary, "nodes": [_node(entry) for entry in self.nodes]}
@@ -63,6 +71,7 @@ def paint(
     priced = not any(isinstance(supply, Unavailable) for supply in snapshot.supplies.values())
     jobs = _jobs(view)
     activity = None if jobs["idle"] is None else activity
+    batches = activity.batches if activity else []
     unavailable = [*_unavailable(snapshot, activity), *tick.troubles, *troubles]
     summary = {
         "pool": pool.name,
@@ -74,23 +83,42 @@ def paint(
         "hold": [_without_echo(hold, unavailable) for hold in tick.plan.holds],
         **_totals(pool, nodes, known=view is not None),
         "jobs": jobs,
+        "jobs_to_come": sum(batch.to_come for batch in batches) if activity else None,
         "cost_per_hour": _cost(nodes) if priced else None,
         "max_cost_per_hour": pool.limits.max_cost_per_hour,
         "groups": list(_groups(pool, snapshot, nodes)),
         "users": _users(pool, view, rates, activity) if view else [],
-        "batches": [
-            {**batch._asdict(), "user": short_name(pool, batch.user)}
-            for batch in (activity.batches if activity else ())
-        ],
+        "batches": [batch_json(pool, batch) for batch in batches[:MOST_BATCHES]],
+        "held": [_hold(hold) for hold in activity.holds[:_MOST_REASONS]] if activity else [],
         "quota": [
             {"region": quota.region, "metric": quota.metric, "used": quota.used, "limit": quota.limit}
             for quota in sorted(snapshot.quotas, key=lambda quota: -(quota.used + 1) / (quota.limit + 1))
         ],
-        "shortfall": tick.plan.as_json()["shortfall"],
+        "shortfall": [*tick.plan.shortfall_json(), *_waiting_at_home(activity)],
         "faults": [fault._asdict() for fault in faults if view],
         "decisions": [decision._asdict() for decision in decisions],
     }
-    return Picture(nodes, rates, summary)
+    return Picture(nodes, rates, summary, pool, batches)
+
+
+def batch_json(pool: Pool, batch: JobBatch) -> Json:
+    plain = ("queue", "id", "name", "command", "running", "idle", "held", "to_come")
+    return {
+        **{key: getattr(batch, key) for key in plain},
+        "user": short_name(pool, batch.user),
+        "hold_reason": batch.holds[0].reason if batch.holds else "",
+        "holds": [{"jobs": h.jobs, "reason": h.reason} for h in batch.holds[:_MOST_REASONS_OF_A_BATCH]],
+    }
+
+
+def _hold(hold: StuckJobs) -> Json:
+    return {"jobs": hold.jobs, "reason": hold.reason, **hold.sample.as_json()}
+
+
+def _waiting_at_home(activity: Activity | None) -> Iterator[Json]:
+    """The planner never sees these jobs, as no machine would help them."""
+    for each in activity.waiting_at_home if activity else ():
+        yield {"jobs": each.jobs, "cause": "submit-host", "detail": each.reason, **each.sample.as_json()}
 
 
 def _unavailable(snapshot: Snapshot, activity: Activity | None) -> Iterator[tuple[str, str]]:
@@ -172,22 +200,33 @@ def _users(pool: Pool, view: PoolView, rates: usage.Rates, activity: Activity | 
     held: dict[str, usage.Amounts] = {}
     for (user, _), rate in rates.items():
         held[user] = held.get(user, usage.Amounts()).plus(rate)
+    # Shapes take in jobs that are yet to be made, and leave out those that need no node.
+    idle_known = bool(view.queues) and (
+        activity is not None
+        or sum(each["idle"] for each in jobs.values()) == sum(q.idle for q in view.queues)
+    )
+    whole = activity is not None and not activity.silent
     users = []
     for name in sorted((jobs.keys() | held.keys()) - {usage.NOBODY}):
         counts, rate = jobs.get(name, Counter()), held.get(name, usage.Amounts())
+        use = {
+            "cpus": round(rate.core_hours),
+            "gpus": round(rate.gpu_hours),
+            "cost_per_hour": round(rate.cost, 6),
+        }
+        reported = name in held or not counts["on_nodes"]  # A node's ad lags behind the queue.
         users.append(
             {
                 "name": name,
                 "running": counts["running"],
-                "idle": counts["idle"] if view.queues else None,
-                "held": counts["held"] if activity and not activity.silent else None,
-                "cpus": round(rate.core_hours),
-                "gpus": round(rate.gpu_hours),
-                "cost_per_hour": round(rate.cost, 6),
+                "idle": counts["idle"] if idle_known else None,
+                "held": counts["held"] if whole else None,
+                "to_come": counts["to_come"] if whole else None,
+                **(use if reported else dict.fromkeys(use)),
                 "priority": priorities.get(name),
             }
         )
-    return sorted(users, key=lambda user: (-user["cpus"], -(user["idle"] or 0)))
+    return sorted(users, key=lambda user: (-(user["cpus"] or 0), -(user["idle"] or 0)))
 
 
 def _jobs_by_user(view: PoolView) -> dict[str, Counter[str]]:

@@ -111,7 +111,7 @@ class JobPoller:
         self._bindings.retire_if_worn()
         self._bindings.call(activity.load)
         started = time.monotonic()
-        self._recorder.take_activity(self._bindings.call(activity.activity, timeout=_QUERY_S))
+        self._recorder.take_activity(self._bindings.call(activity.activity, True, timeout=_QUERY_S))
         return time.monotonic() - started
 
     def _read_history(self) -> float:

@@ -43,12 +43,7 @@ class Access:
         return is_loopback(host) or host in self.web.proxy_hosts
 
     def admits_secret(self, given: str) -> bool:
-        """The file is read each time, so a new token counts at once and a lost file admits nobody."""
+        """The file is read each time, so a new token counts at once. Raises `PoolFileError` if it is lost."""
         if self.web.token_file is None:
             return True
-        try:
-            return hmac.compare_digest(
-                given.encode(errors="replace"), read_token(self.web.token_file).encode()
-            )
-        except PoolFileError:
-            return False
+        return hmac.compare_digest(given.encode(errors="replace"), read_token(self.web.token_file).encode())

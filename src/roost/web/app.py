@@ -9,11 +9,21 @@ from functools import cached_property
 
 from flask import Flask, Response, abort, request
 
+from roost.errors import PoolFileError
 from roost.monitor.recorder import Published
+from roost.monitor.search import PictureIndex
 from roost.web import document, metrics
 from roost.web.access import Access
 
 _FIRST_TICK_S = 5
+_HOW_TO_GET_IN = """\
+This page needs its token. The pool's admin has it, in the file that `token_file` under [web] names.
+In a browser: load the page again, and give any name, with the token as the password.
+In a program: send the header `Authorization: Bearer TOKEN`."""
+# Anyone may be told this, so it names no path.
+_NO_TOKEN = """\
+The page is closed: the file that `token_file` under [web] names cannot be read, or holds no token.
+The controller's log says which. The page opens again as soon as the file is mended."""
 _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "no-referrer",
@@ -56,6 +66,11 @@ class _Edition:
         assert self.published
         return _Body(json.dumps(self.published.picture.as_json()) + "\n")
 
+    @cached_property
+    def index(self) -> PictureIndex:
+        assert self.published
+        return PictureIndex(self.published.picture)
+
 
 class _Routes:
     def __init__(self, name: str, latest: Callable[[float], Published | None], access: Access) -> None:
@@ -70,13 +85,18 @@ class _Routes:
             return _text(
                 "This host name is not served. For a proxy, add it to `proxy_hosts` under [web].", 403
             )
+        if request.endpoint == "health":
+            return None
         given = request.authorization
         secret = (given.password if given.type == "basic" else given.token) if given else None
-        if request.endpoint != "health" and not self._access.admits_secret(secret or ""):
-            refusal = _text("Give the page's token: as a bearer token, or as the password for any name.", 401)
-            refusal.headers["WWW-Authenticate"] = 'Basic realm="roost"'
-            return refusal
-        return None
+        try:
+            if self._access.admits_secret(secret or ""):
+                return None
+        except PoolFileError:
+            return _text(_NO_TOKEN, 503)
+        refusal = _text(_HOW_TO_GET_IN, 401)
+        refusal.headers["WWW-Authenticate"] = 'Basic realm="roost"'
+        return refusal
 
     def page(self) -> Response:
         edition = self._current()
@@ -90,6 +110,12 @@ class _Routes:
         reply = Response(status=304) if known else edition.data.reply("application/json")
         reply.set_etag(edition.tag, weak=True)
         return _aged(reply, edition)
+
+    def search(self) -> Response:
+        edition = self._current()
+        if edition.published is None:
+            return _text("starting", 503)
+        return _Body(json.dumps(edition.index.find(request.args.get("for", "")))).reply("application/json")
 
     def status(self) -> Response:
         edition = self._current()
@@ -132,6 +158,7 @@ def create(name: str, latest: Callable[[float], Published | None], access: Acces
     app.after_request(_finish)
     app.get("/")(routes.page)
     app.get("/page.json")(routes.data)
+    app.get("/search.json")(routes.search)
     app.get("/api/status")(routes.status)
     app.get("/metrics")(routes.metrics)
     app.get("/healthz")(routes.health)

@@ -41,7 +41,7 @@ def live_data(published: Published | None) -> str:
     data: dict[str, Any] = {"program": program(), "status": None}
     if published:
         data |= {
-            "status": published.picture.summary,
+            "status": _without_repeats(published.picture.summary),
             "stale_after": published.stale_after_s,
             "history": published.history(),
             "now": sample._asdict() if (sample := published.picture.sample) else None,
@@ -91,6 +91,14 @@ def _render(template: str, title: str, data: str, modules: Mapping[str, str], **
 def _embeddable(data: object) -> str:
     """JSON with no `<` in it cannot end the script element that holds it."""
     return json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
+
+
+def _without_repeats(summary: Mapping[str, Any]) -> dict[str, Any]:
+    """A batch's `hold_reason` is the first of its `holds`."""
+    batches = [
+        {key: value for key, value in each.items() if key != "hold_reason"} for each in summary["batches"]
+    ]
+    return {**summary, "batches": batches}
 
 
 def _packed(nodes: Sequence[NodeEntry]) -> dict[str, Any]:

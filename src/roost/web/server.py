@@ -12,7 +12,7 @@ from typing import Any
 from roost.errors import RoostError, UsageError
 from roost.monitor.recorder import Published
 from roost.poolfile.web import ListenAddress, Web
-from roost.web.access import Access, read_token
+from roost.web.access import Access
 
 USUAL = ListenAddress("127.0.0.1", 8618)
 _LOAD_AFTER_S = 10
@@ -39,8 +39,6 @@ class Server:
         if web.listen and not web.allows(web.listen):
             fix = "Under [web] in the pool file, set token_file, or public = true to let anyone look."
             raise UsageError(f"{web.listen} is not a loopback address, so others could read the page", fix)
-        if web.token_file:
-            read_token(web.token_file)
         ports = (earlier_port or USUAL.port, 0)
         choices = [web.listen] if web.listen else [USUAL._replace(port=port) for port in ports]
         self._socket = _listen(choices)

@@ -11,6 +11,7 @@ from roost.monitor.recorder import Published
 from roost.poolfile import Pool
 from roost.poolfile.web import ListenAddress
 from roost.state import StateDir, write_file
+from roost.web.access import read_token
 from roost.web.server import Server
 
 log = logging.getLogger(__name__)
@@ -30,6 +31,11 @@ def _read(file: Path) -> str | None:
         url = file.read_text().strip()
         return url if urlsplit(url).port else None
     return None
+
+
+def _check_token(pool: Pool) -> None:
+    if pool.web.token_file:
+        read_token(pool.web.token_file)
 
 
 class PageHost:
@@ -54,10 +60,10 @@ class PageHost:
         earlier = noted_url(state) or _read(_url_file(state).with_suffix(".last"))
         self._port = urlsplit(earlier).port if earlier else None
         if _url_file(state).exists() and not listen:
-            self.follow(
-                pool
-            )  # After a crash, the machines need a controller more than anyone needs the page.
+            # After a crash, the machines need a controller more than anyone needs the page.
+            self.follow(pool)
         else:
+            _check_token(pool)
             self._serve(pool)
 
     @property
@@ -68,12 +74,13 @@ class PageHost:
         """Call it on each tick. It raises nothing, and tries again after a failure."""
         try:
             self._serve(pool)
+            _check_token(pool)
             self._trouble = None
         except RoostError as error:
             if self._trouble != str(error):
                 log.warning("going on without the page: %s", error)
             self._trouble = str(error)
-            self._note("none")
+            self._note(self.url or "none")
 
     def close(self) -> None:
         if self._server:

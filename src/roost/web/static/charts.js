@@ -135,13 +135,17 @@ function point(time) {
 }
 
 const charts = byId("charts");
-charts.addEventListener("pointermove", (event) => {
+
+function pointAt(event) {
   const box = event.target.closest("svg")?.getBoundingClientRect();
   if (!box || !shown.points.length) return;
   const share = (event.clientX - box.left - MARGIN.left) / (box.width - MARGIN.left - MARGIN.right);
   const time = shown.from + share * (shown.to - shown.from) - shown.step / 2;
   point(shown.points.reduce((a, b) => (Math.abs(b.time - time) < Math.abs(a.time - time) ? b : a)).time);
-});
+}
+
+charts.addEventListener("pointermove", pointAt);
+charts.addEventListener("pointerdown", pointAt);
 charts.addEventListener("keydown", (event) => {
   const times = shown.points.map((point) => point.time);
   const at = times.includes(cursor) ? times.indexOf(cursor) : times.length;
@@ -151,6 +155,6 @@ charts.addEventListener("keydown", (event) => {
   event.preventDefault();
   point(times[Math.max(0, Math.min(times.length - 1, next))]);
 });
-charts.addEventListener("pointerleave", () => point(null));
+charts.addEventListener("pointerleave", (event) => event.pointerType === "mouse" && point(null));
 charts.addEventListener("blur", () => point(null));
 addEventListener("resize", () => point(cursor));

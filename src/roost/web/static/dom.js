@@ -52,6 +52,15 @@ function set(element, name, value) {
 
 export const empty = (text) => h("p.empty", {}, text);
 
+/** A name that searches for itself, or for `words`. */
+export const searchLink = (text, words = text) => h("button.link", { "data-search": words }, text);
+
+/** A command that a click copies. */
+export const command = (text) => h("button.command", { "data-copy": text, "aria-label": `Copy ${text}` }, h("code", {}, text));
+
+/** The first `most` items, or all of them where a line about the rest would take the room of the rest. */
+export const first = (items, most) => (items.length > most + 1 ? items.slice(0, most) : items);
+
 /** A bar of `[class, amount]` parts out of `whole`. The figures always stand beside it as text. */
 export function meter(parts, whole) {
   const width = (amount) => `width:${Math.min(100, (100 * amount) / whole).toFixed(2)}%`;

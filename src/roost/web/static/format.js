@@ -11,7 +11,7 @@ export const decimal = formatter({ maximumFractionDigits: 1 });
 export const money = formatter({ minimumFractionDigits: 2, maximumFractionDigits: 2 });
 export const compact = formatter({ notation: "compact", maximumSignificantDigits: 3 });
 export const counted = (number, noun) => `${whole(number)} ${noun}${number === 1 ? "" : "s"}`;
-export const gib = (mib) => (mib >= 10240 ? whole : decimal)(mib / 1024);
+export const gib = (mib) => (mib >= 10240 ? whole : decimal)(mib && mib / 1024);
 /** A first word such as us-east1 or limits.max_cpus is a name, and stays as it is. */
 export const capital = (text) => text.replace(/^[a-z](?=[a-z]*( |$))/, (letter) => letter.toUpperCase());
 

@@ -4,15 +4,19 @@ import { showCharts } from "roost/charts";
 import { byId, h, show } from "roost/dom";
 import { capital, second, span } from "roost/format";
 import { LEADING_USERS, showMatrix } from "roost/matrix";
-import { showDecisions, showStuck, showTiles } from "roost/summary";
+import { showStuck } from "roost/stuck";
+import { showDecisions, showFound, showTiles } from "roost/summary";
 import { showTables } from "roost/tables";
+import "roost/taps";
 
 const RANGES = { hour: 3600, day: 86400, month: 30 * 86400 };
 const SHORTEST_RANGE = 60;
 const POLL_MS = 2000;
 const PATIENCE_MS = 8000;
+const FIRST_CHOICES = { by: "group", range: "hour", search: "" };
 
-const view = { by: "group", range: "hour", search: "", more: {}, colour, found, matches };
+/** `found` is the controller's answer to `search`, and null while there is none. */
+const view = { ...FIRST_CHOICES, found: null, more: {}, colour, matches };
 const colours = new Map();
 let page = JSON.parse(byId("data").textContent);
 let status = unpack(page);
@@ -43,13 +47,25 @@ function colour(user) {
   return `var(--user-${colours.get(user) ?? "other"})`;
 }
 
-function found(...fields) {
-  const text = fields.join(" ").toLowerCase();
-  return view.search.toLowerCase().split(/\s+/).every((word) => text.includes(word));
+function matches(node) {
+  return view.found?.nodes.has(node.name) ?? true;
 }
 
-function matches(node) {
-  return !view.search || found(node.name, node.group, node.machine, node.zone, node.state, node.note, node.users.map(([user]) => user));
+function request(route, headers = {}) {
+  // Without the origin, a name and password in the page's own address would make fetch refuse.
+  const address = new URL(route, location.origin + location.pathname);
+  return fetch(address, { headers, cache: "no-store", signal: AbortSignal.timeout(PATIENCE_MS) });
+}
+
+/** The controller does the search, as the page has no room for every job. */
+async function searchAndDraw() {
+  const asked = view.search;
+  const found = !asked.trim() ? null : await request(`search.json?${new URLSearchParams({ for: asked })}`)
+    .then((reply) => reply.json())
+    .then((answer) => ({ ...answer, nodes: new Set(answer.nodes) }), () => null);
+  if (asked !== view.search) return;
+  view.found = found;
+  draw();
 }
 
 function draw() {
@@ -59,7 +75,8 @@ function draw() {
   assignColours();
   showTiles(status);
   showMatrix(status, view);
-  showStuck(status);
+  showFound(view);
+  showStuck(status, view);
   showDecisions(status, view.more.decisions);
   showTables(status, view);
   const history = page.history[view.range];
@@ -84,20 +101,22 @@ function showFreshness() {
   show(byId("freshness"), h("b", {}, capital(state)), status && h("span", {}, `updated ${span(age)} ago`));
 }
 
+async function refusal(reply) {
+  const said = reply.headers.get("Content-Type")?.startsWith("text/plain") ? await reply.text() : "";
+  return `The controller answers with error ${reply.status}. ${said}`.trim();
+}
+
 async function refresh() {
   try {
-    // Without the origin, a name and password in the page's own address would make fetch refuse.
-    const address = new URL("page.json", location.origin + location.pathname);
-    const headers = version ? { "If-None-Match": version } : {};
-    const reply = await fetch(address, { headers, cache: "no-store", signal: AbortSignal.timeout(PATIENCE_MS) });
+    const reply = await request("page.json", version ? { "If-None-Match": version } : {});
     if (reply.ok) {
       const fresh = await reply.json();
       if (fresh.program !== page.program) return location.reload();
       [page, status, version] = [fresh, unpack(fresh), reply.headers.get("ETag")];
     }
-    failure = reply.ok || reply.status === 304 ? null : `The controller answers with error ${reply.status}.`;
+    failure = reply.ok || reply.status === 304 ? null : await refusal(reply);
     if (!failure) heard = { age: Number(reply.headers.get("Roost-Age")), at: performance.now() };
-    if (reply.ok) queueMicrotask(draw);
+    if (reply.ok) searchAndDraw();
   } catch {
     failure = "The controller does not answer. This page keeps trying.";
   }
@@ -118,11 +137,14 @@ function choose(choices) {
     }
   }
   const { by, range, search } = view;
-  if (Object.keys(choices).length) history.replaceState(null, "", `#${new URLSearchParams({ by, range, ...(search && { search }) })}`);
-  draw();
+  const chosen = Object.keys(FIRST_CHOICES).some((name) => view[name] !== FIRST_CHOICES[name]);
+  if (chosen || location.hash) history.replaceState(null, "", `#${new URLSearchParams({ by, range, ...(search && { search }) })}`);
+  if ("search" in choices) searchAndDraw();
+  else draw();
 }
 
-const chooseFromAddress = () => choose(Object.fromEntries(new URLSearchParams(location.hash.slice(1))));
+/** What a link leaves out is as on a first visit, whatever was chosen before. */
+const chooseFromAddress = () => choose({ ...FIRST_CHOICES, ...Object.fromEntries(new URLSearchParams(location.hash.slice(1))) });
 
 addEventListener("input", ({ target }) => choose({ [target.name]: target.value }));
 addEventListener("click", ({ target: { dataset } }) => {

@@ -17,6 +17,9 @@ let chosen = null;
 export const stateMark = (state) => h(`i.cell.${state}`);
 export const userMark = (colour) => h("i.swatch", { style: `background:${colour}` });
 
+/** What a node uses is not known while it does not report. */
+export const known = (node, amount) => (["missing", "unknown"].includes(node.state) ? null : amount);
+
 export function showMatrix(status, { by, matches, colour }) {
   const parts = sections(status, by);
   cells = parts.flatMap((part) => part.nodes);
@@ -59,7 +62,7 @@ function noNodes(status) {
   return status.groups.some((group) => group.elastic) ? "No nodes. They start when jobs wait." : "No nodes have joined.";
 }
 
-const usage = (node) => `${whole(node.busy_cpus)} of ${counted(node.cpus, "core")} busy`;
+const usage = (node) => `${whole(known(node, node.busy_cpus))} of ${counted(node.cpus, "core")} busy`;
 
 function summary({ nodes, user }, { users }) {
   const count = counted(nodes.length, "node");
@@ -125,7 +128,7 @@ function card(node, shares, attributes, dim) {
 
 function details(node) {
   const row = (label, used, total, format, unit = "") => total > 0 && [
-    h("dt", {}, label), h("dd", {}, meter([["busy", used]], total)), h("dd", {}, `${format(used)} of ${format(total)}${unit}`),
+    h("dt", {}, label), h("dd", {}, meter([["busy", used]], total)), h("dd", {}, `${format(known(node, used))} of ${format(total)}${unit}`),
   ];
   const price = node.cost_per_hour > 0 && `${money(node.cost_per_hour)} per hour`;
   return [

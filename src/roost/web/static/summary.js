@@ -1,10 +1,10 @@
-// The top of the page: four figures, what is stuck, and what the controller decided.
+// The top of the page: four figures, the job that was searched for, and what the controller decided.
 
-import { byId, empty, h, meter, show } from "roost/dom";
+import { byId, command, empty, first, h, meter, searchLink, show } from "roost/dom";
 import { capital, counted, day, minute, money, second, whole } from "roost/format";
 import { MOST_CARDS, STATES, stateMark } from "roost/matrix";
 
-const MOST_STUCK = 4;
+export const TO_COME = "Jobs that max_idle or max_materialize has not put in the queue yet.";
 
 const figure = (id, text) => h("b", { id }, text);
 const keyed = (kind, id, amount, label) => h("li", {}, h(`i.swatch.${kind}`), figure(id, whole(amount)), ` ${label}`);
@@ -26,11 +26,15 @@ function cores({ cpus, gpus }) {
     ]);
 }
 
-function jobs({ jobs, users }) {
+function jobs({ jobs, users, jobs_to_come: toCome }) {
   return tile("Jobs", users.length > 0 && counted(users.length, "user"),
     [figure("jobs-running", whole(jobs.running)), " running"],
     meter([["running", jobs.running], ["waiting", jobs.idle], ["held", jobs.held]], jobs.running + jobs.idle + jobs.held),
-    [keyed("waiting", "jobs-idle", jobs.idle, "waiting"), keyed("held", "jobs-held", jobs.held, "held")]);
+    [
+      keyed("waiting", "jobs-idle", jobs.idle, "waiting"),
+      keyed("held", "jobs-held", jobs.held, "held"),
+      toCome > 0 && h("li", { title: TO_COME }, figure("jobs-to-come", whole(toCome)), " to come"),
+    ]);
 }
 
 function nodes({ nodes, groups, up }) {
@@ -56,29 +60,20 @@ export function showTiles(status) {
   show(byId("tiles"), [cores, jobs, nodes, cost].map((draw) => draw(status)));
 }
 
-export function showStuck({ shortfall, faults, batches, nodes, jobs, up }) {
-  const item = (kind, title, tag, text) => h(`li.${kind}`, {}, h("div", {}, h("b", {}, title), h("span.tag", {}, tag)), h("p", {}, text));
-  const held = batches.filter((batch) => batch.held).sort((a, b) => b.held - a.held)[0];
-  const missing = nodes.filter((node) => node.state === "missing").map((node) => node.name);
-  const worst = [...shortfall].sort((a, b) => b.jobs - a.jobs);
-  const items = [
-    ...faults.slice(0, MOST_STUCK).map(({ node, daemon, problem, cause }) =>
-      item("held", `The ${daemon} of ${node} ${problem}`, null, capital(cause))),
-    faults.length > MOST_STUCK && h("li.more", {}, `and ${faults.length - MOST_STUCK} more, which roost doctor lists`),
-    ...worst.slice(0, MOST_STUCK).map(({ jobs, cause, detail }) =>
-      item("waiting", `${counted(jobs, "job")} not served`, cause.replace(/[-_]/g, " "), capital(detail))),
-    worst.length > MOST_STUCK && h("li.more", {}, `and ${worst.length - MOST_STUCK} more, which roost plan lists`),
-    jobs.held > 0 && item("held", `${counted(jobs.held, "job")} held`, held && `job ${held.id}`, held && capital(held.hold_reason)),
-    missing.length > 0 && item("held", `${counted(missing.length, "host")} missing`, null,
-      missing.slice(0, 3).join(", ") + (missing.length > 3 ? ", …" : "")),
-  ].filter(Boolean);
-  const calm = jobs.idle ? "Nothing. Every waiting job has a node, or one on its way." : "Nothing. No job is waiting.";
-  show(byId("stuck"), items.length ? h("ul.stuck", {}, items) : empty(up && jobs.idle != null ? calm : "Not known."));
+function doing({ state, node, used_mib: used, granted_mib: granted }) {
+  if (state !== "running") return { idle: " is waiting.", held: " is held." }[state] ?? " is in this batch, or has left the queue.";
+  const memory = used == null ? "not reported yet" : `${whole(used)} MiB${granted ? ` of ${whole(granted)}` : ""}`;
+  return [" is running", node && [" on ", searchLink(node)], `. Memory used: ${memory}.`];
+}
+
+export function showFound({ found }) {
+  show(byId("found"), found?.jobs.map((job) =>
+    h("li", {}, h("span", {}, h("b", { title: job.queue }, `Job ${job.id}`), doing(job)), command(`roost why ${job.id}`))));
 }
 
 export function showDecisions({ decisions, time, nodes }, all) {
   const when = (then) => (time - then < 43200 ? second(then) : `${day(then)} ${minute(then)}`);
-  const shown = all ? decisions : decisions.slice(0, nodes.length > MOST_CARDS ? 5 : 3);
+  const shown = all ? decisions : first(decisions, nodes.length > MOST_CARDS ? 5 : 3);
   show(byId("decisions"),
     decisions.length
       ? h("ol.decisions", {}, shown.map((decision) =>
