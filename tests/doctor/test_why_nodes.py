@@ -4,30 +4,34 @@ from dataclasses import replace
 
 import pytest
 
+from roost.app.doctor import examine_node
+from roost.app.why import explain
 from roost.controller import supervisor
 from roost.engine import master
 from tests.doctor.jobs import Project
+from tests.doctor.jobs import said as said_in
 from tests.support.pools import HEAD
 from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.scenarios
 
 FAULTS = {
-    # It advertises an address on which nothing listens, as it would from behind NAT.
-    "nat": "TCP_FORWARDING_HOST = 127.0.0.2\nUSE_SHARED_PORT = false\nSEC_USE_FAMILY_SESSION = false",
-    "greedy": "SLOT_TYPE_1 = cpus=2, disk=900TB",
-    "comma": "SLOT_TYPE_1 = cpus=4 disk=50%, memory=100%",
-    "homeless": "EXECUTE = $(LOCAL_DIR)/gone/execute\nDISK =",
-    "wrapped": "USER_JOB_WRAPPER = $(LOCAL_DIR)/gone.sh",
-    "stubborn": "SEC_DEFAULT_AUTHENTICATION_METHODS = FS, IDTOKENS\nALLOW_ADMINISTRATOR = ada@elsewhere",
+    "greedy": 'SLOT_TYPE_1 = "cpus=2, disk=900TB"',
+    "comma": 'SLOT_TYPE_1 = "cpus=4 disk=50%, memory=100%"',
+    "homeless": 'SLOT1_EXECUTE = "$(LOCAL_DIR)/gone/execute"',
+    "wrapped": 'USER_JOB_WRAPPER = "$(LOCAL_DIR)/gone.sh"',
     "sound": "",
 }
+# It advertises an address on which nothing listens, as it would from behind NAT.
+BEHIND_NAT = "TCP_FORWARDING_HOST = 127.0.0.2\nUSE_SHARED_PORT = false\nSEC_USE_FAMILY_SESSION = false"
+STUBBORN = "SEC_DEFAULT_AUTHENTICATION_METHODS = FS, IDTOKENS\nALLOW_ADMINISTRATOR = ada@elsewhere"
 GROUP = """
 [groups.{0}]
 roles = ["execute"]
 provider = "here"
 size = {{ min = 1, max = 1 }}
 machines = [{{ type = "small", cpus = 4, memory = "4GiB", disk = "10GiB" }}]
+knobs = {{ {1} }}
 """
 QUOTAS = """
 [htcondor.knobs]
@@ -40,22 +44,24 @@ GROUP_ACCEPT_SURPLUS = "false"
 
 @pytest.fixture(scope="module")
 def pool(pools):
-    """The faults are put in behind roost's back, since `up` and the controller would keep them out."""
-    pool = pools.up(HEAD + QUOTAS + "".join(map(GROUP.format, FAULTS)))
-    wait_until(lambda: len(pool.ads("condor_status")) == len(FAULTS), "the nodes", 300)
-    supervisor.stop(pool.state.root)
-    nodes = pool.elastic_nodes()
-    master.stop(nodes)
-    for node in nodes:
-        with node.config.open("a") as file:
-            file.write(
-                f"\n{FAULTS[node.id.partition('-')[0]]}\nBack = true\nSTARTD_ATTRS = $(STARTD_ATTRS) Back\n"
-            )
-        node.start(pool.context.engine)
+    pool = pools.up(HEAD + QUOTAS + "".join(GROUP.format(*each) for each in FAULTS.items()))
     wait_until(
-        lambda: len(pool.ads("condor_status", "-constraint", "Back")) == len(FAULTS), "their return", 300, 1
+        lambda: sum(bool(node.process()) for node in pool.elastic_nodes()) == len(FAULTS), "launches", 300
     )
+    supervisor.stop(pool.state.root)  # It would replace nodes that take no jobs.
+    wait_until(lambda: len(pool.ads("condor_status")) == len(FAULTS), "the nodes", 300, 1)
     return pool
+
+
+def restart(pool, group, settings):
+    """With settings that a local node's own would override."""
+    node = node_of(pool, group)
+    master.stop([node])
+    with node.config.open("a") as file:
+        file.write(f"\n{settings}\nBack = true\nSTARTD_ATTRS = $(STARTD_ATTRS) Back\n")
+    node.start(pool.context.engine)
+    back = f'Back && RoostGroup == "{group}"'
+    wait_until(lambda: pool.ads("condor_status", "-constraint", back), "its return", 300, 1)
 
 
 def node_of(pool, group):
@@ -72,16 +78,7 @@ def submit(pool, group, lines="", until="true"):
 
 
 def why(pool, subject):
-    findings = pool.json("why", subject, check=False)["findings"]
-    return {each["id"]: " ".join([each["message"], *each["evidence"], each["fix"]]) for each in findings}
-
-
-def test_a_node_that_the_schedd_cannot_reach(pool):
-    cluster = submit(pool, "nat", until="FirstJobMatchDate > 0")
-    said = wait_until(lambda: why(pool, cluster).get("claim-fails"), "the claim to fail")
-    assert "the schedd cannot reach it" in said and "CCB_ADDRESS" in said and "127.0.0.2" in said
-    assert "the schedd cannot reach it" in why(pool, node_of(pool, "nat").id)["claim-fails"]
-    pool.tool("condor_rm", cluster)
+    return {each.id: said_in(each) for each in explain(pool.context, [subject])}
 
 
 @pytest.mark.parametrize(
@@ -128,13 +125,28 @@ def test_a_groups_quota_with_its_numbers(pool):
         assert f"its group, {group}," in said and numbers in said
 
 
-@pytest.mark.parametrize(
-    ("group", "words"),
-    [("stubborn", "who lacks the right ADMINISTRATOR"), ("sound", "cannot tell who you are")],
-)
-def test_a_nodes_own_condor_off_is_denied(pool, group, words):
-    node = node_of(pool, group)
-    assert "own-master-refuses" not in why(pool, node.id)
-    own = replace(pool.context.client, config=node.config)
-    own.run("condor_off", "-startd")
-    assert words in wait_until(lambda: why(pool, node.id).get("own-master-refuses"), "the refusal")
+def test_a_node_that_the_schedd_cannot_reach(pool):
+    restart(pool, "comma", BEHIND_NAT)
+    cluster = submit(pool, "comma", until="FirstJobMatchDate > 0")
+    said = wait_until(lambda: why(pool, cluster).get("claim-fails"), "the claim to fail")
+    assert "the schedd cannot reach it" in said and "CCB_ADDRESS" in said and "127.0.0.2" in said
+    assert "the schedd cannot reach it" in why(pool, node_of(pool, "comma").id)["claim-fails"]
+    pool.tool("condor_rm", cluster)
+
+
+def test_a_nodes_own_condor_off_is_denied(pool):
+    restart(pool, "greedy", STUBBORN)
+    for group, words in (
+        ("greedy", "who lacks the right ADMINISTRATOR"),
+        ("sound", "cannot tell who you are"),
+    ):
+        node = node_of(pool, group)
+        assert "own-master-refuses" not in [each.id for each in examine_node(node, pool.context)]
+        replace(pool.context.client, config=node.config).run("condor_off", "-startd")
+        found = wait_until(
+            lambda node=node: [
+                each for each in examine_node(node, pool.context) if each.id == "own-master-refuses"
+            ],
+            "the refusal",
+        )
+        assert words in found[0].message
