@@ -31,6 +31,7 @@ request_disk = 100MB
 output = out.$(Process)
 queue {jobs}
 """
+MEMORY = {"alike": "256MB", "different": "256 + $(Process) / 10.0"}
 
 
 def timed(command, directory, repeats, expect="", env=None):
@@ -46,7 +47,7 @@ def timed(command, directory, repeats, expect="", env=None):
     return {"wall_s": round(statistics.median(walls), 2), "cpu_s": round(statistics.median(cpus), 2)}
 
 
-def measure(scratch, jobs, repeats):
+def measure(scratch, jobs, repeats, queues):
     alone, pool = scratch / "alone", LocalPool(scratch / "pool")
     for directory in (alone, pool.directory):
         directory.mkdir()
@@ -61,8 +62,8 @@ def measure(scratch, jobs, repeats):
     try:
         pool.roost("up")
         env = {**os.environ, "CONDOR_CONFIG": str(pool.state.client_config)}
-        for name, memory in (("alike", "256MB"), ("all different", "256 + $(Process) / 10.0")):
-            cluster = str(pool.submit(SWEEP.format(memory=memory, jobs=jobs)))
+        for name in queues:
+            cluster = str(pool.submit(SWEEP.format(memory=MEMORY[name], jobs=jobs)))
             wait_until(lambda: len(pool.ads("condor_status", "-claimed")) == 8, "full nodes", 300, 1)
             last = f"{cluster}.{jobs - 1}"
             analyze = [pool.state.root / "bin/condor_q", "-better-analyze"]
@@ -73,8 +74,9 @@ def measure(scratch, jobs, repeats):
                 ("check, with the pool", [ROOST, "check", "job.sub"], "nothing wrong"),
             ):
                 results[f"{label} ({name})"] = timed(command, pool.directory, repeats, expect, env)
-            pool.tool("condor_rm", cluster)
-            wait_until(lambda: not pool.ads("condor_q", "-limit", "1"), "an empty queue", 300, 1)
+            if name != list(queues)[-1]:
+                pool.tool("condor_rm", cluster)
+                wait_until(lambda: not pool.ads("condor_q", "-limit", "1"), "an empty queue", 300, 1)
     finally:
         pool.roost("down", "--force", check=False)
     return results
@@ -84,10 +86,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--jobs", type=int, default=20_000)
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--queue", choices=MEMORY, action="append", help="only this kind of queue")
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        results = measure(Path(scratch), options.jobs, options.repeats)
+        results = measure(Path(scratch), options.jobs, options.repeats, options.queue or MEMORY)
     if options.json:
         print(json.dumps({"jobs": options.jobs, "load": os.getloadavg()[0], **results}, indent=2))
         return
