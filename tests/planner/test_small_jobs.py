@@ -50,3 +50,9 @@ def test_a_new_large_node_goes_before_a_small_job_can_take_it():
     situation.machine(SMALL, phase=Phase.BOOTING)
     large = situation.node(started=NOW)
     assert removed(situation.plan()) == [large]
+
+
+def test_a_large_node_for_a_wide_job_is_no_reason_to_let_a_small_one_into_a_gap():
+    situation, _ = beside(Resources(9, GIB))
+    situation.wait(jobs(1, on=BOTH), jobs(1, cpus=16))
+    assert bought(situation.plan()) == {"large": 1, "small": 1}

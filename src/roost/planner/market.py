@@ -129,7 +129,8 @@ class Market:
         if not bids:
             return False
         _, choice, load = min(bids, key=itemgetter(0))
-        if self._seating.seat_as_last_resort(self._backlog, choice.offering.resources):
+        small = not lead.size[0] and copies(choice.size, size_of(lead.fits[choice.key])) > 1
+        if small and self._seating.seat_as_last_resort(self._backlog, choice.offering.resources):
             return True  # Room on a node that is no larger is better than a new node.
         room = self._budget.room(choice.offering)[0]
         nodes = min(room, *(each.count // jobs for each, jobs in load))
