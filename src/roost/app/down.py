@@ -45,7 +45,7 @@ def plan(context: Context, listener: Listener = SILENT, *, force: bool) -> PoolC
     present = places.of(context, listener) if context.state.exists else []
     change = PoolChange.gather(present, lambda place: place.plan_removal(force=force))
     managed_here = context.pool.htcondor.collectors or local_pool.is_up(context.state)
-    if not force and change.needs_consent and managed_here:
+    if not force and change.changes and managed_here:
         _refuse_while_elastic_nodes_work(context)
     return change
 

@@ -50,7 +50,7 @@ class ThisMachine(Place):
             steps += [f"move {fixed.node.id} to HTCondor {found.version}" for fixed in outdated]
         if self._has_controller and request.controller != supervisor.running(state.root):
             steps.append("start the controller" if request.controller else "stop the controller")
-        return Proposal(steps, needs_consent=False)
+        return Proposal(steps, needs_consent=False, here=True)
 
     def prepare(self, request: UpRequest) -> None:
         if self._pool.local and not request.allow_undersized:
@@ -95,11 +95,11 @@ class ThisMachine(Place):
 
     def plan_removal(self, *, force: bool) -> Proposal:
         if not is_running(self._state):
-            return Proposal(needs_consent=False)
+            return Proposal(needs_consent=False, here=True)
         if not force:
             refuse_while_jobs_run(self._state)
         steps = [f"{'remove' if node.elastic else 'stop'} {node.id}" for node in all_nodes(self._state)]
-        return Proposal(steps or ["stop the controller"], needs_consent=False)
+        return Proposal(steps or ["stop the controller"], needs_consent=False, here=True)
 
     def halt(self, *, force: bool) -> None:
         had_controller = supervisor.running(self._state.root)

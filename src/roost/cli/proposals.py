@@ -14,7 +14,7 @@ from roost.units import counted, some_of
 def show(proposals: Iterable[Proposal]) -> None:
     for proposal in proposals:
         for step in proposal.steps:
-            out.print(step if proposal.needs_consent else f"{step}, on this machine")
+            out.print(f"{step}, on this machine" if proposal.here else step)
         _show_nodes(proposal.nodes)
 
 

@@ -29,6 +29,9 @@ def command(
     ],
     file: File = None,
     boot: Annotated[str, typer.Option(metavar="SPAN", help="From a node's launch until it joins.")] = "90s",
+    queue_wait: Annotated[
+        str, typer.Option(metavar="SPAN", help="Until a node is granted, where its provider has a queue.")
+    ] = "0s",
     spot_loss: Annotated[
         str, typer.Option(metavar="SHARE", help="Of Spot machines, the share lost each hour: 0.05 or 5%.")
     ] = "0",
@@ -67,7 +70,7 @@ def command(
         raise RoostError(f"{log}: holds no job that ran on a node")
     for caveat in caveats(context, read, loss):
         PRINTER.say(caveat)
-    conditions = Conditions(setting.habits(pool), boot_s, loss, seed)
+    conditions = Conditions(setting.habits(pool), boot_s, loss, seed, _seconds("--queue-wait", queue_wait))
     with Progress(console=err, transient=True, disable=not err.is_terminal) as progress:
         task = progress.add_task("Simulating")
         outcomes = by_patience(

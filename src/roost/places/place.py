@@ -57,6 +57,8 @@ class Proposal:
     doubts: Sequence[str] = ()
     """What could not be looked at, and so may need a change too."""
     needs_consent: bool = True
+    here: bool = False
+    """Whether the steps are taken on this machine. Other places' steps say where they are."""
 
     @property
     def changes(self) -> bool:

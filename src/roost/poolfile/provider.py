@@ -1,6 +1,7 @@
 """What the pool file knows of any provider, whatever its kind."""
 
 import builtins
+from datetime import timedelta
 from typing import TYPE_CHECKING, ClassVar
 
 from roost.poolfile.fields import Table
@@ -35,6 +36,14 @@ class ProviderTable(Table):
     def fixed_hosts(self, pool: "Pool", group_name: str, pool_id: str) -> list[str]:
         """The names of those machines, if they are hosts that `up` configures over ssh."""
         return []
+
+    def lifetime(self, group: Group) -> timedelta | None:
+        """How long after it is granted a machine is taken back."""
+        return None
+
+    def shares_files(self, pool: "Pool") -> bool:
+        """Whether its nodes see the submit hosts' files, so that jobs need not transfer them."""
+        return pool.local and self.on_this_machine
 
     @property
     def reaches_loopback(self) -> bool:

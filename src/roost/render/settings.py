@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from roost.poolfile import Pool
-from roost.render import elastic, execute, lost, policy, roles, security, site
+from roost.render import elastic, execute, lifetime, lost, policy, roles, security, site
 from roost.render.grid import grid_pool
 from roost.render.knob import Knob
 from roost.render.raw_knobs import raw
@@ -41,6 +41,7 @@ def own_settings(pool: Pool, group_name: str, wiring: Wiring, particular: Iterab
         yield from execute.knobs(group)
     yield from policy.knobs(pool, group, wiring.collectors)
     yield from elastic.knobs(pool, group)
+    yield from lifetime.knobs(pool, group)
     yield from lost.knobs(pool, group)
     yield from grid_pool.knobs(pool, group)
     yield from particular

@@ -8,9 +8,10 @@ from roost.render.knob import Knob, append, literal
 
 def knobs(pool: Pool, group: Group) -> Iterator[Knob]:
     yield Knob("UID_DOMAIN", pool.domain, "Users have one name across the pool.")
-    if pool.local or (group.provider is None and pool.filesystems.shared):
+    provider = pool.providers.get(group.provider or "")
+    if provider.shares_files(pool) if provider else pool.filesystems.shared:
         yield Knob("FILESYSTEM_DOMAIN", pool.domain, "These nodes see the same files.")
-    if group.provider is not None and pool.providers[group.provider].on_this_machine:
+    if provider and provider.on_this_machine:
         return
     yield from _local_accounts(pool, group)
     if "execute" in group.roles:

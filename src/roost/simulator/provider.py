@@ -13,7 +13,7 @@ LEAST_BILLED_S = 60
 
 
 class SimulatedProvider:
-    """A `Provider`. A machine is billed from its launch until it stops or is deleted."""
+    """A `Provider`. A machine is billed from its grant until it stops or is deleted."""
 
     def __init__(
         self,
@@ -29,6 +29,8 @@ class SimulatedProvider:
         self._meters: dict[str, tuple[Offering, float]] = {}
         self._settled = 0.0
         self.boot_s = boot_s
+        self.queue_wait_s = 0.0
+        """Until a machine is granted, for offerings that have a queue."""
         self.on_sale = offerings
         self.losses_per_hour: dict[str, float] = {}
         """By group: how often a machine is taken away."""
@@ -51,18 +53,33 @@ class SimulatedProvider:
                 continue
             where = offering.group, offering.machine, offering.zone
             self.machines[node_id] = Instance(
-                node_id, *where, InstanceState.RUNNING, offering.config, self._clock.now
+                node_id, *where, InstanceState.QUEUED, offering.config, self._clock.now
             )
-            self._meters[node_id] = offering, self._clock.now
-            self._count(offering, 1)
-            self.launched += 1
-            self._clock.after(self.boot_s, partial(self.boot, node_id))
-            if rate := self.losses_per_hour.get(offering.group):
-                self._clock.after(3600 * self._rng.expovariate(rate), partial(self.halt, node_id))
+            if offering.queue and self.queue_wait_s:
+                self.changes += 1
+                self._clock.after(self.queue_wait_s, partial(self._grant, node_id, offering))
+            else:
+                self._grant(node_id, offering)
+
+    def _grant(self, node_id: str, offering: Offering) -> None:
+        if node_id not in self.machines:
+            return
+        now = self._clock.now
+        self.machines[node_id] = replace(self.machines[node_id], state=InstanceState.RUNNING, created=now)
+        self._meters[node_id] = offering, now
+        self._count(offering, 1)
+        self.launched += 1
         self.peak_cpus = max(self.peak_cpus, self.cpus)
+        self._clock.after(self.boot_s, partial(self.boot, node_id))
+        if rate := self.losses_per_hour.get(offering.group):
+            self._clock.after(3600 * self._rng.expovariate(rate), partial(self.halt, node_id))
+        if life := offering.lifetime:
+            self._clock.after(life.seconds - life.leaving_s, partial(self.halt, node_id))
 
     def delete(self, instances: Sequence[Instance]) -> None:
         for instance in instances:
+            if instance.state is InstanceState.QUEUED and instance.id in self._meters:
+                continue
             self.halt(instance.id)
             self.machines.pop(instance.id, None)
             self.changes += 1

@@ -39,6 +39,8 @@ class Conditions:
     spot_loss: float = 0.0
     """The chance that a Spot machine is taken away within an hour."""
     seed: int = 0
+    queue_wait_s: float = 0.0
+    """Until a machine is granted, where its provider has a queue."""
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,7 @@ class World:
         self.provider = SimulatedProvider(
             self.clock, self.batch, offerings, conditions.boot_s, random.Random(conditions.seed)
         )
+        self.provider.queue_wait_s = conditions.queue_wait_s
         for name in spot_groups(pool):
             self.provider.losses_per_hour[name] = -math.log1p(-conditions.spot_loss)
         self.timeline: list[Sample] = []

@@ -32,6 +32,7 @@ def write(pool: Pool, state: StateDir, engine: Engine) -> None:
     issuer = Issuer(state, pool.domain)
     issuer.keep(tokens / "user", f"{account.name()}@{pool.domain}")
     knobs = [*local.client(pool, wiring(pool, state), NodeMaker(pool, state, engine).programs, tokens)]
+    knobs.append(Knob("TOOL.USE_SHARED_PORT", False, "A node behind CCB calls back to a port of the tool."))
     if submit := next(iter(pool.with_role("submit")), None):
         home = state.nodes / f"{submit}-1"
         knobs.append(Knob("SPOOL", text(home / "spool"), "Tools find their schedd's address here."))

@@ -22,6 +22,7 @@ NO_SUCH_NODE = Rule("no-such-node", Severity.ERROR, "Neither the pool nor its pr
 NOT_JOINED = Rule(
     "node-not-joined", Severity.ERROR, "The machine exists, but the collector has no slot from it."
 )
+QUEUED = Rule("node-queued", Severity.NOTE, "The provider has not yet granted the machine.")
 BOOTING = Rule("node-booting", Severity.NOTE, "The machine has only just been started.")
 SILENT = Rule("node-silent", Severity.WARNING, "The node is listed, but has stopped reporting.")
 DRAINING = Rule("node-draining", Severity.NOTE, "The node is draining, so takes no new jobs.")
@@ -93,8 +94,13 @@ def _absent(facts: NodeFacts) -> Finding:
         return NOT_JOINED(
             f"{name} was never made: {instance.failure.detail}.", "`roost plan` shows what is tried next."
         )
+    if instance and instance.state is InstanceState.QUEUED:
+        asked = _ago(facts, instance.created or facts.now)
+        message = f"{name} was asked for {asked} ago, and is queued: {instance.reason}."
+        return QUEUED(message, "Wait; it is withdrawn if its jobs go.")
     if instance and instance.state in (InstanceState.STOPPED, InstanceState.DELETING):
-        message = f"{name} is {instance.state}: it was preempted, crashed or was shut down."
+        why = instance.reason or "it was preempted, crashed or was shut down"
+        message = f"{name} is {instance.state}: {why}."
         return NOT_JOINED(
             message, "The controller removes it, and starts another if jobs wait.", evidence=logged
         )

@@ -9,9 +9,11 @@ from roost.model.finding import Finding, Rule, Severity
 from roost.model.plan import Cause
 from roost.model.pool_view import Shape
 from roost.model.snapshot import Phase
+from roost.model.supply import InstanceState
 from roost.units import counted, format_span
 
 BOOTING = Rule("nodes-booting", Severity.NOTE, "Nodes for the job are on their way.")
+QUEUED = Rule("nodes-queued", Severity.NOTE, "Nodes for the job wait in their provider's queue.")
 NO_CONTROLLER = Rule(
     "controller-down", Severity.ERROR, "No controller runs, so the pool does not grow or shrink."
 )
@@ -35,6 +37,7 @@ _REMEDIES = {
     Cause.MAX_COST: (AT_LIMIT, "Raise limits.max_cost_per_hour in the pool file, or wait for jobs to end."),
     Cause.QUOTA: (QUOTA, "`roost quota` shows what binds. Ask the provider for more, or add another region."),
     Cause.STOCK_OUT: (STOCK_OUT, "It is tried again by itself; more zones or machine types make this rarer."),
+    Cause.QUEUE_FULL: (QUEUED, "More are asked for as those are granted."),
     Cause.PROVIDER: (CANNOT_GROW, "`roost doctor` checks the provider."),
     Cause.NOT_JOINING: (CANNOT_GROW, "`roost why NODE` on one of the new nodes says why."),
     Cause.UNCLAIMED: (CANNOT_GROW, "`roost why NODE` on one of the idle nodes says why."),
@@ -63,6 +66,15 @@ def supply(case: Case, fit: Fit) -> Iterator[Finding]:
             f"the first was asked for {age} ago."
         )
         yield BOOTING(message, "Wait; `roost status` shows them.")
+    queued = [i for i in scaler.snapshot.instances if i.state is InstanceState.QUEUED and suits(i.offering)]
+    if queued:
+        first = min(queued, key=lambda instance: instance.created or case.now)
+        age = format_span(timedelta(seconds=case.now - (first.created or case.now)))
+        message = (
+            f"{case.subject} waits for {counted(len(queued), 'node')} to be granted; "
+            f"the first was asked for {age} ago: {first.reason}."
+        )
+        yield QUEUED(message, "Wait; `roost status` shows them.")
     if planned and not scaler.running:
         message = (
             f"{case.subject} waits because no controller runs "
