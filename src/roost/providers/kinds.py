@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 KINDS = {
     "local": "roost.providers.local",
     "gce": "roost.providers.gce",
+    "slurm": "roost.providers.slurm",
 }
 """By `type` in the pool file: a package whose module `spec` has `SPEC`, and whose `driver` has `DRIVER`."""
 

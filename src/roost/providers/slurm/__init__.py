@@ -1,0 +1,1 @@
+"""The Slurm provider: each machine is an allocation that runs an unprivileged HTCondor node."""

@@ -1,0 +1,201 @@
+"""Lists, submits and cancels a pool's allocations."""
+
+import contextlib
+import functools
+import re
+import shlex
+import time
+from collections.abc import Iterator, Sequence
+from datetime import timedelta
+
+from roost.errors import ProviderRefused, ProviderUnavailable
+from roost.model.supply import Instance, InstanceState, Offering, Quota
+from roost.providers.slurm import allocations, refusals
+from roost.providers.slurm.allocations import CANCELLING, PENDING, Allocation
+from roost.providers.slurm.batch_job import BatchJob
+from roost.providers.slurm.cluster import Cluster
+from roost.providers.slurm.listing import Listing
+from roost.providers.slurm.tables import request_of
+from roost.render.security import WORKER_RIGHTS, worker_identity
+from roost.state.tokens import Issuer
+
+_RENEW_S = 600
+_TOKEN_SLACK = timedelta(minutes=30)
+_NOT_SET_UP = 78
+
+# A mark in `asked` lasts until the node is deleted. So an allocation that ends by itself is reported once.
+_SUBMIT = """
+cd "$pool" && [ -x htcondor/sbin/condor_master ] || exit {not_set_up}
+{token}
+script=$(mktemp node.XXXXXX) && printf %s {script} >"$script" || exit
+trap 'rm -f "$script"' EXIT
+for node in {nodes}; do
+    : >"asked/$node"
+    job=$(timeout 20 sbatch {options} --parsable --job-name="{name}" \\
+        --output="logs/$node.out" "$script" "$node") || exit
+    echo "submitted:$node $job"
+done
+"""
+_LOGS_KEPT = 100
+_FORGET = """
+cd "$pool/asked" 2>/dev/null || exit 0
+rm -f {nodes}
+cd ../logs && ls -t | tail -n +{first_to_go} | while read -r log; do
+    [ -e "../asked/${{log%.out}}" ] || rm -f "$log"
+done
+exit 0
+"""
+
+
+def listing_of(cluster: Cluster) -> Listing:
+    file = cluster.state.root / f"squeue-{cluster.name}.json"
+    return Listing(functools.partial(allocations.query, cluster), file, cluster.pool.tick.total_seconds())
+
+
+class SlurmAllocations:
+    """The `Provider` for one cluster."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._listing = listing_of(cluster)
+        self._renewed: dict[str, tuple[float, str]] = {}
+        """By group: when its token was last sent, and a sign of the key that it was signed with."""
+
+    @functools.cached_property
+    def _jobs(self) -> dict[str, BatchJob]:
+        groups = self._cluster.groups.items()
+        jobs = (
+            BatchJob.of(self._cluster, name, machine) for name, group in groups for machine in group.machines
+        )
+        return {job.offering.key: job for job in jobs}
+
+    def offerings(self) -> Sequence[Offering]:
+        return [job.offering for job in self._jobs.values()]
+
+    def instances(self) -> Sequence[Instance]:
+        current = allocations.by_node(self._allocations()).values()
+        return [allocations.instance(each) for each in current if each.asked or not each.gone]
+
+    def quotas(self) -> Sequence[Quota]:
+        return ()
+
+    def launch(self, offering: Offering, node_ids: Sequence[str]) -> None:
+        existing = {each.node for each in self._allocations()}
+        if not (new := [node for node in node_ids if node not in existing]):
+            return
+        job, cluster = self._jobs[offering.key], self._cluster
+        script = _SUBMIT.format(
+            not_set_up=_NOT_SET_UP,
+            token=self._sending_token(offering.group),
+            script=shlex.quote(job.script),
+            nodes=shlex.join(new),
+            options=shlex.join(job.options),
+            name=allocations.job_name(cluster.state.pool_id, "$node", job.offering),
+        )
+        with self._writing():
+            done = cluster.run(script, 45 + len(new) / 4)
+            made = filter(None, (re.match(r"(\S+) (\d+)", line) for line in done.said("submitted")))
+            kind = offering.machine, job.offering.config
+            self._listing.amend(Allocation(int(each[2]), each[1], *kind, since=time.time()) for each in made)
+            if done.status == _NOT_SET_UP:
+                raise ProviderRefused("the cluster has no HTCondor for this pool; run `roost up`")
+            if done.status:
+                raise refusals.of_sbatch(offering.group, done)
+
+    def delete(self, instances: Sequence[Instance]) -> None:
+        states = {instance.id: instance.state for instance in instances}
+        if not (ours := [each for each in self._allocations() if each.node in states]):
+            return
+        ungranted = (InstanceState.QUEUED, InstanceState.FAILED)
+        queued = [each for each in ours if each.live and states[each.node] in ungranted]
+        others = [each for each in ours if each not in queued]
+        with self._writing():
+            cancel(self._cluster, [each for each in others if each.live])
+            self._forget([*self._withdraw(queued), *others])
+
+    def maintain(self) -> None:
+        try:
+            current = self._allocations()
+        except ProviderUnavailable:
+            return  # The tick has said so already.
+        finally:
+            self._listing.keep()
+        counting = allocations.by_node(current)
+        pending = [each for each in current if each.state == PENDING]
+        if doubles := [each for each in pending if counting[each.node] != each]:
+            with self._writing():
+                self._listing.amend(each._replace(state=CANCELLING) for each in self._withdraw(doubles))
+        for group in {each.group for each in pending} & self._cluster.groups.keys():
+            self._renew_token(group)
+
+    def _allocations(self) -> list[Allocation]:
+        """Of the providers on one cluster, the first also answers for groups that none of them has."""
+        cluster = self._cluster
+        peers = [
+            n for n, table in cluster.pool.providers.items() if table.footprint == cluster.table.footprint
+        ]
+        owners = {
+            name: group.provider for name, group in cluster.pool.groups.items() if group.provider in peers
+        }
+        return [each for each in self._listing.current() if owners.get(each.group, peers[0]) == cluster.name]
+
+    @contextlib.contextmanager
+    def _writing(self) -> Iterator[None]:
+        self._listing.discard()
+        try:
+            yield
+        except ProviderUnavailable as error:
+            self._listing.amend((), error.message)
+            raise
+
+    def _withdraw(self, queued: Sequence[Allocation]) -> list[Allocation]:
+        """Returns those that were still pending."""
+        if not queued:
+            return []
+        ids = [str(each.job) for each in queued]
+        # scancel looks at a job's state and then kills it. A job that is on hold cannot start in between.
+        for command in (f"scontrol uhold {','.join(ids)}", f"scancel -v --state=PENDING {' '.join(ids)}"):
+            # Both complain of a job that has ended or cannot start, and go on with the others.
+            if (done := self._cluster.run(f"timeout 30 {command}")).status and refusals.is_silent(done):
+                raise ProviderUnavailable(f"cannot withdraw allocations: {done.complaint}")
+        cancelled = set(re.findall(r"Terminating job (\d+)", done.err))
+        return [each for each in queued if str(each.job) in cancelled]
+
+    def _forget(self, deleted: Sequence[Allocation]) -> None:
+        nodes = shlex.join(each.node for each in deleted)
+        self._cluster.run(_FORGET.format(nodes=nodes, first_to_go=_LOGS_KEPT + 1))
+        self._listing.amend(
+            each._replace(asked=False, state=CANCELLING if each.live else each.state) for each in deleted
+        )
+
+    def _renew_token(self, group: str) -> None:
+        """A node copies the token when it starts, which may be days after it was submitted."""
+        sent, key = self._renewed.get(group, (0.0, ""))
+        now = time.time(), Issuer(self._cluster.state, self._cluster.pool.domain).worker_token(group)
+        if now[0] - sent > _RENEW_S or now[1] != key:
+            done = self._cluster.run(f'cd "$pool" || exit\n{self._sending_token(group)}')
+            if done.status:
+                raise ProviderUnavailable(f"cannot renew the token of {group}: {done.complaint}")
+            self._renewed[group] = now
+
+    def _sending_token(self, group: str) -> str:
+        """Lines of script. The shell's own printf writes it, so it is in no process's arguments."""
+        pool = self._cluster.pool
+        issuer = Issuer(self._cluster.state, pool.domain)
+        if pool.htcondor.collectors:
+            text = issuer.worker_token(group)
+        else:
+            life = timedelta(minutes=request_of(pool.groups[group]).minutes) + _TOKEN_SLACK
+            token = issuer.issue(worker_identity(group, pool.domain), WORKER_RIGHTS, life)
+            text = f"# expires {int(time.time() + life.total_seconds())}\n{token}"
+        draft = f"tokens/.{group}"
+        return f"printf '%s\\n' {shlex.quote(text)} >{draft} && mv {draft} tokens/{group} || exit"
+
+
+def cancel(cluster: Cluster, doomed: Sequence[Allocation]) -> None:
+    """Whatever their state. One that has ended meanwhile is no error."""
+    if not doomed:
+        return
+    done = cluster.run(f"timeout 30 scancel --quiet {' '.join(str(each.job) for each in doomed)}")
+    if done.status:
+        raise ProviderUnavailable(f"scancel: {done.complaint}")
