@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import pytest
 
+from roost.model.false_starts import FalseStarts
 from roost.model.plan import Proof
 from roost.model.pool_view import NodeState, Unavailable
 from roost.model.resources import Resources
@@ -326,3 +327,30 @@ def test_nodes_that_stop_before_their_first_job_are_bought_again_ever_more_rarel
             assert unmet(plan) == {"not-joining": 16}
             assert situation.plan(after_s=situation.plan().due - situation.now).launches
     assert launches == [True, True, False, False, False, False]
+
+
+def test_jobs_that_no_node_takes_rest_without_their_users_others_of_the_same_size():
+    odd = jobs(1, needs="odd")
+    situation = Situation(odd)
+    situation.node()
+    for after_s in (0, 300, 10):
+        situation.plan(after_s)
+    situation.wait(odd, jobs(160))
+    plan = situation.plan()
+    assert (bought(plan), unmet(plan)) == ({"large": 9}, {"unclaimed": 1})
+
+
+def test_jobs_that_failed_at_once_get_one_node_and_then_rest():
+    situation = Situation(jobs(160, false_starts=FalseStarts.of(1, 1, 2, NOW)))
+    plan = situation.plan()
+    assert (bought(plan), unmet(plan)) == ({"large": 1}, {"failing": 144})
+    situation.wait(jobs(160, false_starts=FalseStarts.of(4, 4, 8, NOW)))
+    assert unmet(situation.plan(after_s=1190)) == {"failing": 160}
+    assert bought(situation.plan(after_s=10)) == {"large": 1}
+    assert FalseStarts.of(20, 0, 20 * 3600, NOW) is None
+
+
+def test_an_idle_claim_is_room():
+    situation = Situation(jobs(16))
+    situation.node(used=LARGE.resources, idle_claims=LARGE.resources)
+    assert not situation.plan().launches

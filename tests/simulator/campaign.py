@@ -24,6 +24,7 @@ from roost.simulator.batch import Habits, SimulatedBatch
 from roost.simulator.clock import SimulatedClock
 from roost.simulator.job import LoggedJob
 from tests.simulator.faults import QUOTA, Crash, FaultyBatch, FaultyProvider, Violation, Weather
+from tests.simulator.fruitless import KINDS, FruitlessBatch
 
 TICK_S = 10
 STORM_S = 900
@@ -87,6 +88,12 @@ class Run:
         self.rng = rng = random.Random(seed)
         self.database = database
         limits = Limits(max_cpus=rng.choice((None, 12, 30)), max_cost_per_hour=rng.choice((None, 1.0, 2.5)))
+        if seed % 10 == 9:
+            budget = {
+                "max_cost_per_day": rng.choice((0.3, 10)),
+                "over_budget": rng.choice(("finish", "evict")),
+            }
+            limits = limits.model_copy(update=budget)
         self.pool = _pool(rng.choice((0, 0, 1)), rng.choice((1, 4, 20))).model_copy(update={"limits": limits})
         self.clock, self.weather = SimulatedClock(), Weather(rng)
         reserves = {name: rule for name, g in self.pool.groups.items() if (rule := reserve(self.pool, g))}
@@ -98,6 +105,7 @@ class Run:
         )
         self.provider.weather, self.provider.quota_cpus = self.weather, rng.choice((14, 1000))
         self.store = Store(database)
+        self.fruitless = KINDS[seed // 20 % len(KINDS)] if seed % 20 == 4 else None
         if rng.random() < 0.5:
             self.condor.join("desktop", Offering("", "site", "pc", "", Resources(1, 2048), 0), stamped=False)
         self.jobs = 0
@@ -123,19 +131,49 @@ class Run:
             if startd.drain_reason == "maintenance":
                 self.condor.set_drain(startd, "")
         self._settle()
+        if self.fruitless:
+            self._tempt()
+        limits, days = self.pool.limits, self.provider.cost_by_day
+        # In a storm, deletions may fail for longer than the cap allows for.
+        if limits.over_budget == "evict" and max(days[1:], default=0) > limits.max_cost_per_day:
+            raise Violation(f"the days cost {days}")
         return self.weather.struck
 
     def _settle(self):
-        kept = self.pool.groups["plain"].size.min
-        while self.clock.now < STORM_S + CALM_S:
+        fewest = self.pool.groups["plain"].size.min
+        kept = range(0 if self.pool.limits.budgets else fewest, fewest + 1)
+        ends = STORM_S + CALM_S * (6 if self.pool.limits.budgets else 1)
+        while self.clock.now < ends:
             plan = self._tick()
             quiet = not plan.acts and self.clock.now > STORM_S + 70
-            if quiet and len(self.condor.waits_s) == self.jobs and len(self.provider.machines) == kept:
+            if quiet and len(self.condor.waits_s) == self.jobs and len(self.provider.machines) in kept:
                 return
-            wake = min(plan.due, self.clock.next_event, STORM_S + CALM_S) if quiet else 0
+            wake = min(plan.due, self.clock.next_event, ends) if quiet else 0
             self.clock.advance(max(self.clock.now + TICK_S, wake))
         left = f"{self.jobs - len(self.condor.waits_s)} jobs and {len(self.provider.machines)} machines"
-        raise Violation(f"a day after the last fault, {left} are left: {plan.as_json()}")
+        raise Violation(f"long after the last fault, {left} are left: {plan.as_json()}")
+
+    def _tempt(self):
+        """A purchase must lead to work: jobs that do none buy ever more rarely, and hold up no others."""
+        clock, provider, rest_s = self.clock, self.provider, self.pool.scaling.claim_timeout.total_seconds()
+        self.batch = FruitlessBatch(self.batch, self.condor, clock, self.fruitless, rest_s)
+        began, bought = clock.now, None
+        clock.advance(began // 600 * 600 + 600)
+        while clock.now < began + 3 * 3600:
+            if bought is None and clock.now >= began + 2 * 3600:
+                bought = provider.launched
+            plan = self._tick()
+            wake = 0 if plan.acts or clock.now % 600 < TICK_S else min(plan.due, clock.next_event)
+            step_s = 60 if self.fruitless == "fails at once" else 600
+            clock.advance(max(clock.now + TICK_S, min(wake, clock.now // step_s * step_s + step_s)))
+        if provider.launched - bought > 2:
+            raise Violation(f"jobs that do no work ({self.fruitless}) go on buying nodes")
+        self.condor.submit(LoggedJob(clock.now, 1, REQUESTS[0], "a"))
+        while self.condor.waiting:
+            if clock.now > began + 3 * 3600 + 900:
+                raise Violation(f"a healthy job waits behind jobs that do no work ({self.fruitless})")
+            self._tick()
+            clock.advance(clock.now + TICK_S)
 
     def _tick(self):
         self.provider.pool = self.pool
@@ -162,7 +200,8 @@ class Run:
         if self.condor.nodes and weather.strikes("drain by hand", 0.3):
             self.condor.set_drain(rng.choice(list(self.condor.nodes.values())), "maintenance")
         if weather.strikes("lower limit", 0.2):
-            self.pool = self.pool.model_copy(update={"limits": Limits(max_cpus=rng.randint(0, 8))})
+            lower = {"max_cpus": rng.randint(0, 8), "max_cost_per_hour": None}
+            self.pool = self.pool.model_copy(update={"limits": self.pool.limits.model_copy(update=lower)})
         if weather.strikes("new configuration", 0.4):
             self.provider.configure(config := f"of {self.clock.now:g}")
             if rng.random() < 0.5:
@@ -174,7 +213,10 @@ class Run:
                 self.database.write_bytes(rng.randbytes(5000))
             elif self.database:
                 self.database.unlink(missing_ok=True)
+            spending = self.store.memory().spending
             self.store, self.provider.amnesia = Store(self.database), True
+            if not self.database:  # With no files, this stands for the second copy.
+                self.store.adopt_spending(spending)
 
 
 def play(seed):

@@ -99,6 +99,14 @@ class FaultyBatch:
                 raise Violation(f"{startd.name} was stopped while busy or open to jobs")
         self.weather.call(BatchUnavailable, self.real.stop, nodes)
 
+    def drain(self, nodes):
+        self._ours(nodes)
+        return self.weather.call(BatchUnavailable, self.real.drain, nodes)
+
+    def evict(self, nodes):
+        self._ours(nodes)
+        self.weather.call(BatchUnavailable, self.real.evict, nodes)
+
     def occupied(self, node_ids):
         return self.weather.call(BatchUnavailable, self.real.occupied, node_ids)
 
@@ -161,11 +169,12 @@ class FaultyProvider(SimulatedProvider):
                 i: Instance(i, *where, InstanceState.FAILED, offering.config, None, why) for i in new
             }
             return
+        spent = sum(self.cost_by_day[int(self._clock.now // 86_400) :])
         super().launch(offering, new)
         if self.weather.strikes("slow listing", 3):
             self.unlisted_until |= dict.fromkeys(new, self._clock.now + 25)
         if new:
-            self._check_limits(offering.group)
+            self._check_limits(offering.group, spent)
             self._check_trial(offering)
 
     def _check_trial(self, offering):
@@ -178,7 +187,7 @@ class FaultyProvider(SimulatedProvider):
         if len(hopeful) > 1 and self.unproved(offering.group):
             raise Violation(f"{hopeful} were bought with an unproved configuration")
 
-    def _check_limits(self, group):
+    def _check_limits(self, group, spent):
         limits = self.pool.limits
         nodes = sum(m.group == group and m.state is InstanceState.RUNNING for m in self.machines.values())
         if nodes > self.pool.groups[group].size.max:
@@ -187,9 +196,12 @@ class FaultyProvider(SimulatedProvider):
             raise Violation(f"{self.cpus} cores run")
         if limits.max_cost_per_hour is not None and self.cost_per_hour > limits.max_cost_per_hour + 1e-6:
             raise Violation(f"the pool costs {self.cost_per_hour} an hour")
+        if limits.max_cost_per_day is not None and spent > limits.max_cost_per_day:
+            raise Violation(f"a node was bought with {spent} spent")
 
     def delete(self, instances):
-        if busy := self._batch.occupied([instance.id for instance in instances]):
+        busy = self._batch.occupied([instance.id for instance in instances])
+        if busy and self.pool.limits.over_budget != "evict":
             raise Violation(f"{sorted(busy)} were deleted while busy")
         self.weather.call(ProviderUnavailable, super().delete, instances)
 

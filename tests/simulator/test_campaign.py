@@ -54,3 +54,18 @@ def test_the_campaign_catches_a_careless_adapter(sabotage):
             run = Run(seed)
             sabotage(run)
             run.play()
+
+
+@pytest.mark.parametrize("seed", [24, 44])
+def test_the_campaign_catches_a_planner_that_forgets_who_asked_for_a_node(seed):
+    run = Run(seed)
+    run.store.memory = partial(forget_askers, run.store.memory)
+    run.weather.chances = {}
+    run.pool = run.pool.model_copy(update={"limits": type(run.pool.limits)()})
+    with pytest.raises(Violation, match="do no work"):
+        run.play()
+
+
+def forget_askers(memory):
+    records = {name: each._replace(asked_by="") for name, each in memory().records.items()}
+    return replace(memory(), records=records)

@@ -1,12 +1,15 @@
 """`down`: taking a pool away from every place that it is in."""
 
+import time
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from roost.app import places, strays, this_machine
 from roost.app.context import GENERATED_FILE, Context, chosen_file, likely_state
 from roost.app.places import PoolChange
-from roost.errors import RoostError
+from roost.controller.store import Store
+from roost.errors import RoostError, StateUnavailable
 from roost.places.listener import SILENT, Listener
 from roost.places.place import Failures
 from roost.places.report import jobs_in_the_way
@@ -65,6 +68,8 @@ def apply(context: Context, change: PoolChange, *, force: bool) -> DownResult:
                 result.errors.append(error)
     if not (result.failures or result.errors):
         projects.leave(pool, context.state)
+        with suppress(StateUnavailable):
+            Store(context.state.database).stop_meter(time.time())
     return result
 
 

@@ -36,6 +36,7 @@ def _show(plan: Plan) -> None:
         "launch", "green", [f"{each.count:,} x {each.offering.key}: {each.reason}" for each in plan.launches]
     )
     _lines("reopen", "green", [f"{each.node.name}: {each.reason}" for each in plan.reopenings])
+    _lines("close", "red", [f"{each.node.name}: {each.reason}" for each in plan.closures])
     _lines("remove", "red", [f"{each.instance.id}: {each.reason}" for each in plan.removals])
     shortfalls = [
         f"{counted(each['jobs'], 'job')}: {each['detail']} [{each['cause']}]{pointer_to(each)}"

@@ -152,6 +152,15 @@ def _bar(whole: float | None, *parts: tuple[float | None, str, str]) -> Text:
     return bar.append("─" * (_BAR_WIDTH - len(bar)), "dim")
 
 
+def _budget(budget: Json) -> tuple[str, Text, str]:
+    spent = "{spent:,.2f} of {limit:,.2f} " + ("taken as spent" if budget["assumed"] else "spent")
+    return (
+        budget["period"].capitalize(),
+        _bar(budget["limit"], (budget["spent"], "█", "green" if budget["left"] else "red")),
+        (spent + ", {left:,.2f} left, forecast {forecast:,.2f}").format_map(budget),
+    )
+
+
 def _totals(status: Json) -> Table:
     cpus, gpus, jobs = status["cpus"], status["gpus"], status["jobs"]
     cost, limit = status["cost_per_hour"], status["max_cost_per_hour"]
@@ -187,6 +196,7 @@ def _totals(status: Json) -> Table:
             _bar(limit, (cost, "█", "green")),
             f"{_number(cost, 2)} per hour, " + ("no limit" if limit is None else f"limit {limit:,.2f}"),
         ),
+        *map(_budget, status["budgets"]),
     ]
     shown = (row for row in rows if row[0] != "GPUs" or gpus["total"])
     return _pairs([(Text(name, "bold"), bar, figures) for name, bar, figures in shown])
@@ -266,6 +276,10 @@ def _users(status: Json) -> Table:
     return table(["USER", *numbers], rows, numbers)
 
 
+def _total(costs: Sequence[float | None]) -> float | None:
+    return None if None in costs else sum(cost or 0 for cost in costs)
+
+
 def _cost(status: Json) -> Table:
     kinds: dict[tuple[str, ...], list[Json]] = {}
     for node in status["nodes"]:
@@ -277,7 +291,7 @@ def _cost(status: Json) -> Table:
         return [*map(_line, labels), _number(len(nodes)), *cores, _number(cost, 2)]
 
     rows = [
-        row(kind, nodes, sum(node["cost_per_hour"] for node in nodes))
+        row(kind, nodes, _total([node["cost_per_hour"] for node in nodes]))
         for kind, nodes in sorted(kinds.items())
     ]
     rows.append(row(("total", "", ""), list(itertools.chain(*kinds.values())), status["cost_per_hour"]))

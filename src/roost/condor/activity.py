@@ -7,10 +7,9 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from roost.condor import batches, observe, queues
+from roost.condor import batches, demand, observe, queues
 from roost.condor.ads import Ad
 from roost.condor.batches import JobBatch, StuckJobs
-from roost.condor.library import htcondor
 from roost.model.pool_view import Unavailable
 from roost.render.knob import string
 
@@ -106,8 +105,6 @@ def _finished(job: Ad) -> Finished:
 
 
 def _priorities(collector: Any, accounts: set[tuple[str, str]]) -> dict[str, float]:
-    """From the collector, where the negotiator leaves them: it answers nobody during a cycle."""
-    ads = collector.query(htcondor.AdType.Accounting, "IsAccountingGroup =!= true", ["Name", "Priority"])
-    known = {ad.text("name"): ad.number("priority") for ad in map(Ad, ads)}
+    known = {name: each.priority for name, each in demand.standings(collector).items()}
     worst_first = sorted(((known[name], user) for user, name in accounts if name in known), reverse=True)
     return {user: round(priority, 2) for priority, user in worst_first}

@@ -9,6 +9,7 @@ import functools
 import os
 import re
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from roost.condor.ads import Ad
@@ -29,9 +30,21 @@ _EVERY_NODE_HAS = (
     *("SelfCheckpointTransfers", "TransferInputRemaps", "JICLocalConfig", "JICLocalStdin", "MPI", "TDP"),
 )
 _PLATFORM = ("Arch", "OpSys", "OpSysAndVer", "OpSysName", "OpSysShortName", "OpSysMajorVer", "OpSysVer")
+_PASSING_REFUSALS = ("roostreserved", "roostresting")
+"""START reads these. The planner follows their rules itself, and knows when they end."""
+_LEVELS = (
+    ("sse2",),
+    ("ssse3", "sse4_1", "sse4_2", "popcnt"),
+    ("avx", "avx2", "bmi2", "fma"),
+    ("avx512bw", "avx512cd", "avx512dq", "avx512f", "avx512vl"),
+)
+"""The processor flags that mark each level of x86-64."""
+_USUAL_FLAGS = frozenset().union(*_LEVELS[:3])
+"""Nearly every rented machine has these. One that turns out not to is bought only once."""
+_ADVERTISED_FLAGS = ("ssse3", "sse4_1", "sse4_2", "avx", "avx2", "avx512f", "avx512dq", "avx512_vnni")
 _DETECTED = re.compile(
     r"has.*|opsys.*|arch|microarch|condor(version|platform)|(singularity|docker|java|cuda|kernel|utsname).*"
-    r"|cpu(family|modelnumber|cachesize)|gpus_(?!gpu_|cuda\d|mig_).*"
+    r"|cpu(family|modelnumber|cachesize)|detected(cpus|memory)|gpus_(?!gpu_|cuda\d|mig_).*"
 )
 
 
@@ -61,12 +74,16 @@ def advert(prospect: Prospect) -> tuple[Ad, Rounding]:
             "HasFileTransferPluginMethods": "data,ftp,http,https,file,dav,davs,s3,gs",
             "CondorVersion": htcondor.version(),
             **(configured.platform if prospect.on_this_machine else {"Arch": "X86_64", "OpSys": "LINUX"}),
+            **_hardware(prospect),
             **offering.platform,
             "MyType": "Machine",
             "State": "Unclaimed",
             "Activity": "Idle",
             "SlotID": 1,
-            "LoadAvg": 0.0,
+            **dict.fromkeys(("LoadAvg", "CondorLoadAvg", "TotalLoadAvg", "TotalCondorLoadAvg"), 0.0),
+            "NumDynamicSlots": 0,
+            "TotalSlots": 1,
+            "ConsoleIdle": 10**6,
             "PartitionableSlot": True,
             "SlotType": "Partitionable",
             "KeyboardIdle": 10**6,
@@ -86,6 +103,27 @@ def advert(prospect: Prospect) -> tuple[Ad, Rounding]:
         device = {name[5:]: ad.lookup(name) for name in ad if name.lower().startswith("gpus_")}
         ad["AvailableGPUs"] = [classad.ClassAd(device)] * gpus
     return Ad(ad), configured.rounding
+
+
+def _hardware(prospect: Prospect) -> dict[str, Any]:
+    """What a node will detect, until the first of its type has said so itself."""
+    cpus, memory_mib = prospect.offering.resources[:2]
+    flags = _USUAL_FLAGS if prospect.offering.platform.get("Arch", "X86_64") == "X86_64" else frozenset()
+    if prospect.on_this_machine:
+        cpus, memory_mib = int(htcondor.param["DETECTED_CPUS"]), int(htcondor.param["DETECTED_MEMORY"])
+        flags = _own_flags()
+    hardware: dict[str, Any] = {"DetectedCpus": cpus, "DetectedMemory": memory_mib}
+    for level, marks in enumerate(_LEVELS, start=1):
+        if not flags.issuperset(marks):
+            break
+        hardware["Microarch"] = f"x86_64-v{level}"
+    return hardware | {f"has_{flag}": True for flag in _ADVERTISED_FLAGS if flag in flags}
+
+
+@functools.cache
+def _own_flags() -> frozenset[str]:
+    found = re.search(r"(?m)^flags\s*:(.*)", Path("/proc/cpuinfo").read_text())
+    return frozenset(found[1].split() if found else ())
 
 
 def detected(node: Ad) -> dict[str, str]:
@@ -113,6 +151,8 @@ def _configured(config: str) -> _Configured:
 
         names = ["Start", *re.findall(r"[^\s,]+", knob("STARTD_ATTRS"))]
         attributes = {name.lower(): text for name in names if (text := knob(name))}
+        for name in _PASSING_REFUSALS:
+            attributes.pop(name, None)
         attributes["uiddomain"] = string(knob("UID_DOMAIN"))
         # By default a node shares files with nobody, which its own host name says; here that would be ours.
         shares = re.search(r"^FILESYSTEM_DOMAIN\s*=", config, re.MULTILINE | re.IGNORECASE)

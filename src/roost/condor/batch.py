@@ -98,6 +98,13 @@ class CondorBatch:
     def drain_if_empty(self, nodes: Sequence[Node]) -> Mapping[str, Drain]:
         return dict(zip((node.name for node in nodes), _each(self._drain, nodes), strict=True))
 
+    def drain(self, nodes: Sequence[Node]) -> Mapping[str, str]:
+        failures = zip(nodes, _each(self._close, nodes), strict=True)
+        return {node.name: failure for node, failure in failures if failure}
+
+    def evict(self, nodes: Sequence[Node]) -> None:
+        _each(lambda node: self._try("condor_off", "-fast", "-master", "-constraint", self._is(node)), nodes)
+
     def cancel_drain(self, nodes: Sequence[Node]) -> Mapping[str, str]:
         failures = zip(nodes, _each(self._reopen, nodes), strict=True)
         return {node.name: failure for node, failure in failures if failure}
@@ -114,12 +121,17 @@ class CondorBatch:
             return Drain.ACCEPTED if node.state is NodeState.DRAINING and not node.claims else Drain.BUSY
         return Drain.BUSY if _DRAIN_REFUSED in said else Drain.UNREACHABLE
 
+    def _close(self, node: Node) -> str | None:
+        check = self._is(node)
+        status, said = self._try("condor_drain", "-reason", SCALE_IN, "-check", check, *_addressed(node))
+        return None if _ALREADY_DRAINING in said else _drain_failure(status, said)
+
     def _reopen(self, node: Node) -> str | None:
         if not node.drain_id:
             return "its ad shows no drain"
         # By the drain's id: the ad may be stale, and the node now under a person's drain.
         status, said = self._try("condor_drain", "-cancel", "-request-id", node.drain_id, *_addressed(node))
-        return (" ".join(said.split()) or f"condor_drain exited with status {status}") if status else None
+        return _drain_failure(status, said)
 
     def _is(self, node: Node) -> str:
         return f"RoostPool =?= {string(self._pool_id)} && RoostNodeId =?= {string(node.id or '')}"
@@ -159,6 +171,10 @@ class CondorBatch:
             recent = (name for name, seen in self._schedds_seen.items() if now - seen < _MISSED_FOR_S)
             return {name: gone for name in recent if name not in listed}
         return {}
+
+
+def _drain_failure(status: int, said: str) -> str | None:
+    return (" ".join(said.split()) or f"condor_drain exited with status {status}") if status else None
 
 
 def _addressed(node: Node) -> list[str]:

@@ -92,7 +92,9 @@ def read(schedd: Any, queue: str, placed: bool) -> QueueContents:
         to_come[_batch_key(cluster)] += demand.unmade(cluster)
     batches = [_batch(queue, key, alike, to_come[key]) for key, alike in members.items()]
     at_home = merged(_waiting_at_home(groups, queue))
-    return QueueContents(batches, at_home, on_nodes, {_account(job) for job, _ in groups})
+    return QueueContents(
+        batches, at_home, on_nodes, {(job.text("user"), demand.account(job)) for job, _ in groups}
+    )
 
 
 def merged(parts: Iterable[StuckJobs]) -> list[StuckJobs]:
@@ -157,8 +159,3 @@ def _waiting_at_home(groups: list[demand.Waiting], queue: str) -> Iterator[Stuck
                 f"START_{universe.upper()}_UNIVERSE allow; no node helps them"
             )
             yield StuckJobs(each.count, reason, demand.sample(each))
-
-
-def _account(job: Ad) -> tuple[str, str]:
-    user, group = job.text("user"), job.text("accountinggroup")
-    return user, f"{group}@{user.rpartition('@')[2]}" if group else user

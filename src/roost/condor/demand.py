@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 from roost.condor.ads import Ad, names_in
 from roost.condor.library import htcondor
+from roost.model.false_starts import FalseStarts
 from roost.model.job_sample import AT_EACH_END, JobSample
-from roost.model.pool_view import ConcurrencyLimit
+from roost.model.pool_view import ConcurrencyLimit, Standing
 
 NODE_UNIVERSES = (5, 10, 11, 13)
 """Vanilla, Java, parallel and VM jobs; the others run on the submit host or leave the pool."""
@@ -19,6 +20,13 @@ WAITING = f"JobStatus == 1 && {_NEEDS_A_NODE}"
 ATTRIBUTES = (
     *("jobstatus", "jobuniverse", "user", "requirements", "concurrencylimits", "deferraltime"),
     *("requestcpus", "requestmemory", "requestdisk", "requestgpus"),
+)
+_PAST_AND_ACCOUNT = (
+    "numshadowstarts",
+    "numholds",
+    "remotewallclocktime",
+    "jobcurrentstartdate",
+    "accountinggroup",
 )
 _FACTORY = (
     *("totalsubmitprocs", "jobmaterializenextprocid", "jobmaterializepaused", "jobmaterializelimit"),
@@ -44,6 +52,28 @@ class Counts(NamedTuple):
     held: int
 
 
+def false_starts(job: Ad) -> FalseStarts | None:
+    if not (starts := int(job.number("numshadowstarts"))):
+        return None
+    past = int(job.number("numholds")), job.number("remotewallclocktime"), job.number("jobcurrentstartdate")
+    return FalseStarts.of(starts, *past)
+
+
+def account(job: Ad) -> str:
+    """The name under which the negotiator charges the job."""
+    user, group = job.text("user"), job.text("accountinggroup")
+    return f"{group}@{user.rpartition('@')[2]}" if group else user
+
+
+def standings(collector: Any) -> dict[str, Standing]:
+    """From the collector, where the negotiator leaves them: it answers nobody during a cycle."""
+    projection = ["Name", "Priority", "WeightedResourcesUsed"]
+    ads = map(Ad, collector.query(htcondor.AdType.Accounting, "IsAccountingGroup =!= true", projection))
+    return {
+        ad.text("name"): Standing(ad.number("priority"), ad.number("weightedresourcesused")) for ad in ads
+    }
+
+
 def counts(schedd: Any) -> Counts:
     summary = Ad(schedd.query(opts=htcondor.QueryOpt.SummaryOnly)[0])
     idle, running, held, suspended = (
@@ -54,7 +84,7 @@ def counts(schedd: Any) -> Counts:
 
 def waiting(schedd: Any, also: Collection[str], only: str = "true") -> Iterator[Waiting]:
     """`also` names the job attributes that machines read; `only` is a constraint on the jobs."""
-    projection = list({*ATTRIBUTES, "jobbatchname", *also, *names_in(only)})
+    projection = list({*ATTRIBUTES, *_PAST_AND_ACCOUNT, "jobbatchname", *also, *names_in(only)})
     yield from grouped(schedd, f"{WAITING} && {only}", projection)
     yield from to_come(schedd, projection, only)
 

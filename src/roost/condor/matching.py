@@ -22,6 +22,7 @@ from roost.condor.patience import patience_of
 from roost.model.job_sample import JobSample
 from roost.model.pool_view import Shape
 from roost.model.resources import Resources
+from roost.render.knob import digest
 from roost.units import counted, format_mib
 
 # Each is true wherever the request fits, so putting `true` in its place changes no verdict.
@@ -69,7 +70,7 @@ class Matcher:
         self._targets = targets
         self._policy_reads = frozenset().union(*(target.ad.reads(["start"]) for target in targets))
         self._machine_names = frozenset().union(*(target.ad.values for target in targets))
-        self._willing: dict[tuple[str, str], tuple[EmptyMachine, ...]] = {}
+        self._willing: dict[tuple[str, str], tuple[tuple[EmptyMachine, ...], str]] = {}
         self._classes: dict[frozenset[str], list[list[EmptyMachine]]] = {}
         self._fits: dict[tuple[int, Resources], Mapping[str, Resources]] = {}
         self._shared: dict[tuple[tuple[str, Resources], ...], Mapping[str, Resources]] = {}
@@ -86,6 +87,9 @@ class Matcher:
                 id(shape.limits),
                 shape.not_before,
                 shape.patience,
+                shape.needs,
+                shape.false_starts,
+                shape.account,
             )
             if key not in merged:
                 merged[key] = shape, Counter(), []
@@ -103,9 +107,9 @@ class Matcher:
         )
 
     def _shape(self, job: Ad) -> Shape:
-        request = request_of(job)
+        request, needs = request_of(job), ""
         try:
-            willing = self._willing_targets(job)
+            willing, needs = self._willing_targets(job)
             fits = self._fit(job, request, willing)
             sold = any(target.for_sale and target.key in fits for target in willing)
             mismatch = "" if sold else self._mismatch(job, request)
@@ -122,19 +126,23 @@ class Matcher:
             limits=demand.limits_named(job.text("concurrencylimits")),
             not_before=not_before if not_before > time.time() else 0.0,
             patience=patience_of(job, self._patience_s),
+            needs=needs,
+            false_starts=demand.false_starts(job),
+            account=demand.account(job),
         )
 
-    def _willing_targets(self, job: Ad) -> tuple[EmptyMachine, ...]:
-        """Those that would take the job if it were small enough."""
+    def _willing_targets(self, job: Ad) -> tuple[tuple[EmptyMachine, ...], str]:
+        """Those that would take the job if it were small enough, and its `Shape.needs`."""
         requirements = requirements_of(job)
         names = job.reads(names_in(requirements) | self._policy_reads | {"jobuniverse"})
         key = requirements, job.signature(sorted(names))
         if key not in self._willing:
             if names not in self._classes:
                 self._classes[names] = _classes(self._targets, names)
-            self._willing[key] = tuple(
+            willing = tuple(
                 target for alike in self._classes[names] if all(_agree(job, alike[0].ad)) for target in alike
             )
+            self._willing[key] = willing, digest("".join(key))
         return self._willing[key]
 
     def _fit(

@@ -96,7 +96,11 @@ def observe(question: Question) -> Answer:
         for ad, (counts, waiting, runs) in listings
     )
     negotiators = source.query(htcondor.AdType.Negotiator, _ALIVE, queues.LOCATION)
+    accounts = {shape.account for queue in heard for shape in queue.shapes}
+    if accounts and (idle := slots.idle_claims(source)):
+        nodes = tuple(replace(n, idle_claims=idle[n.id]) if n.id and n.id in idle else n for n in nodes)
     view = PoolView(
+        standings=demand.standings(source) if len(accounts) > 1 else {},
         nodes=nodes,
         queues=heard,
         silent_queues=silent,

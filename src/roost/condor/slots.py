@@ -41,6 +41,15 @@ def query(collector: Any, also: Collection[str]) -> list[list[Ad]]:
     return list(startds.values())
 
 
+def idle_claims(collector: Any) -> dict[str, Resources]:
+    """By node id. From the claims' own ads, since their parent is not told when a job starts or ends."""
+    idle = 'Activity == "Idle" && DynamicSlot =?= true && State == "Claimed" && isString(RoostNodeId)'
+    held: dict[str, Resources] = {}
+    for slot in map(Ad, collector.query(htcondor.AdType.Startd, idle, ["roostnodeid", *_RESOURCES])):
+        held[slot.text("roostnodeid")] = held.get(slot.text("roostnodeid"), Resources()).plus(_size(slot))
+    return held
+
+
 def node(slots: list[Ad], kind: str, pool_id: str) -> Node:
     first = slots[0]
     claims = tuple(itertools.chain.from_iterable(map(_claims, slots)))

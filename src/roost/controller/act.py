@@ -2,7 +2,7 @@
 
 import random
 import string
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Literal, NamedTuple
@@ -17,19 +17,21 @@ from roost.errors import (
     RoostError,
     StateUnavailable,
 )
-from roost.model.plan import Launch, Plan, Proof, Removal, Reopening
+from roost.model.plan import Closure, Launch, Plan, Proof, Removal, Reopening
+from roost.model.pool_view import Node
 from roost.model.protocols import Batch, Drain, Provider
 from roost.model.snapshot import Memory, Phase, Record
 from roost.model.supply import Offering
 
 _ID_LETTERS = string.ascii_lowercase + string.digits
 _ID_LENGTH = 8
+_UNASKED = (Proof.NONE, Proof.WAIVED)
 
 
 class Action(NamedTuple):
     """One thing that a tick did or failed to do, for the log and the page."""
 
-    verb: Literal["launch", "remove", "reopen", "maintain"]
+    verb: Literal["launch", "remove", "reopen", "close", "maintain"]
     subject: str
     """The offering, the node or the provider."""
     reason: str
@@ -64,11 +66,11 @@ class Actor:
             return []
         records = dict(self.memory.records)
         names: dict[Offering, list[str]] = {}
-        for offering in plan.packing_order:
+        for offering, asker in zip(plan.packing_order, plan.asked_by, strict=True):
             node_id = f"{offering.group}-{''.join(rng.choices(_ID_LETTERS, k=_ID_LENGTH))}"
             cpus, cost = offering.resources.cpus, offering.known_cost
             records[node_id] = Record(
-                offering.group, offering.key, cpus, cost, self._now, Phase.INTENDED, self._now
+                offering.group, offering.key, cpus, cost, self._now, Phase.INTENDED, self._now, asked_by=asker
             )
             names.setdefault(offering, []).append(node_id)
             self._named.add(node_id)
@@ -87,15 +89,26 @@ class Actor:
             self._store.save(self.memory)
 
     def reopen(self, reopenings: Sequence[Reopening]) -> None:
-        if not reopenings:
+        self._tell("reopen", reopenings, self._batch.cancel_drain)
+
+    def close(self, closures: Sequence[Closure]) -> None:
+        self._tell("close", closures, self._batch.drain)
+
+    def _tell(
+        self,
+        verb: Literal["reopen", "close"],
+        orders: Sequence[Reopening | Closure],
+        call: Callable[[Sequence[Node]], Mapping[str, str]],
+    ) -> None:
+        if not orders:
             return
         try:
-            failures = self._batch.cancel_drain([each.node for each in reopenings])
+            failures = call([each.node for each in orders])
         except BatchUnavailable as error:
-            failures = {each.node.name: str(error) for each in reopenings}
-        for each in reopenings:
+            failures = {each.node.name: str(error) for each in orders}
+        for each in orders:
             name = each.node.name
-            self.actions.append(Action("reopen", name, each.reason, (name,), failures.get(name)))
+            self.actions.append(Action(verb, name, each.reason, (name,), failures.get(name)))
 
     def launch(self, launches: Sequence[Launch]) -> None:
         for launch in launches:
@@ -118,15 +131,18 @@ class Actor:
         self._enter(Phase.REQUESTED, launch.ids)
         refused = self._named.intersection(launch.ids)
         records = {name: each for name, each in self.memory.records.items() if name not in refused}
+        if spending := self.memory.spending:
+            unspent = launch.offering.known_cost * len(refused)
+            spending = spending._replace(per_hour=max(0.0, round(spending.per_hour - unspent, 12)))
         self.memory = planner.after_refusal(
-            replace(self.memory, records=records), launch.offering, error, self._now
+            replace(self.memory, records=records, spending=spending), launch.offering, error, self._now
         )
 
     def remove(self, removals: Sequence[Removal]) -> None:
         if not removals:
             return
-        cleared = [each for each in removals if each.proof is Proof.NONE]
-        running = [each for each in removals if each.proof is not Proof.NONE]
+        cleared = [each for each in removals if each.proof in _UNASKED]
+        running = [each for each in removals if each.proof not in _UNASKED]
         try:
             cleared += self._vacant(self._drained(running))
         except BatchUnavailable as error:
@@ -135,10 +151,13 @@ class Actor:
         # A queued machine that has just been granted is not withdrawn, and stays as any new one does.
         ids = (each.instance.id for each in cleared)
         self._enter(Phase.LEAVING, [id_ for id_ in ids if self.memory.records[id_].phase is not Phase.QUEUED])
-        if stopping := [each.node for each in cleared if each.node and each.proof is not Proof.NONE]:
+        if stopping := [each.node for each in cleared if each.node and each.proof not in _UNASKED]:
             self.remember()
             with suppress(BatchUnavailable):  # It is empty and closed; deleting the machine ends it too.
                 self._batch.stop(stopping)
+        if evicting := [each.node for each in cleared if each.node and each.proof is Proof.WAIVED]:
+            with suppress(BatchUnavailable):  # Its jobs are then found stranded on a lost node.
+                self._batch.evict(evicting)
         for name, provider in self._providers.items():
             if own := [each for each in cleared if each.provider == name]:
                 try:

@@ -1,7 +1,8 @@
 """Which manager's controller acts.
 
 Every manager runs a controller. HAD elects the negotiator, and the controller beside it acts. The others
-stand by with a copy of the overrides, which is all that a successor cannot learn from provider and pool.
+stand by with a copy of the overrides and of what is spent: all that a successor cannot learn from
+provider and pool.
 """
 
 import json
@@ -9,9 +10,12 @@ import logging
 from collections.abc import Collection, Sequence
 from contextlib import closing, suppress
 
+from pydantic import ValidationError
+
 from roost.condor import peers
 from roost.condor.bindings import Bindings
 from roost.condor.client import Client
+from roost.controller import spending_file
 from roost.controller.store import Store
 from roost.errors import BatchUnavailable, StateUnavailable
 from roost.model.pool_view import PoolView
@@ -70,10 +74,11 @@ class Leadership:
         return reason_to_hold(self._voters, view, host, heard)
 
     def exchange(self) -> set[str]:
-        """Pass our overrides on and take over newer ones. Gives the managers that were heard of late."""
+        """Pass on what we know, and take over what is newer. Gives the managers that were heard of late."""
         host = self._bindings.call(peers.own_host)
         overrides = {group: override._asdict() for group, override in self._store.overrides().items()}
-        message = json.dumps({"format": _FORMAT, "overrides": overrides})
+        spending = self._store.memory().spending
+        message = json.dumps({"format": _FORMAT, "overrides": overrides, "spending": spending})
         for manager in self._managers:
             try:
                 arguments = with_port(manager), host, message, manager in self._silent
@@ -99,6 +104,8 @@ class Leadership:
             override = Override(**fields)
             if group not in ours or ours[group].at < override.at:
                 self._store.set_override(group, override)
+        with suppress(ValidationError):  # It has none yet.
+            self._store.adopt_spending(spending_file.READING.validate_python(message.get("spending")))
 
 
 def gate(pool: Pool, client: Client, store: Store, pool_id: str) -> Leadership | None:

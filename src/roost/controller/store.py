@@ -1,4 +1,4 @@
-"""The controller's database: its memory of nodes and failures, and what `roost scale` said.
+"""The controller's database: its memory of nodes, failures and spending, and what `roost scale` said.
 
 The file is opened anew for each use, so it may be deleted or damaged at any time. It keeps a rollback
 journal, because a reader of a write-ahead log would have to create files.
@@ -9,13 +9,16 @@ import logging
 import sqlite3
 from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
 from pydantic import Json, TypeAdapter, ValidationError
 
+from roost.controller import spending_file
 from roost.errors import StateUnavailable
 from roost.model.snapshot import EVERY_GROUP, Memory, Override, Record, Rest
+from roost.model.spending import Spending, merged
 from roost.state.database import connect, format_of, is_damage, set_aside
 
 log = logging.getLogger(__name__)
@@ -29,7 +32,12 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         " since REAL, until REAL, strikes INTEGER)",
         "CREATE TABLE overrides (group_name TEXT NOT NULL UNIQUE, nodes INTEGER, paused INTEGER, at REAL)",
     ),
-    ("CREATE TABLE proved (group_name TEXT NOT NULL UNIQUE, versions TEXT)",),
+    (
+        "CREATE TABLE proved (group_name TEXT NOT NULL UNIQUE, versions TEXT)",
+        "ALTER TABLE nodes ADD COLUMN asked_by TEXT NOT NULL DEFAULT ''",
+        "CREATE TABLE spending (name TEXT NOT NULL UNIQUE, at REAL, day REAL, month REAL, per_hour REAL,"
+        " guessed_at REAL, longest_run_s REAL, longest_run_at REAL)",
+    ),
 )
 """The statements that lead from each format to the next. Append to it; never edit a released step."""
 
@@ -60,7 +68,9 @@ class Store:
     def memory(self) -> Memory:
         """What was last saved. A writer remembers it even if the file could not take it, or is lost."""
         if self._memory is None or self.readonly:
-            self._memory = self._read(_read_memory) or Memory()
+            memory = self._read(_read_memory) or Memory()
+            copy, damaged = spending_file.read(self.path) if self.path else (None, False)
+            self._memory = replace(memory, spending=merged(memory.spending, copy), spending_lost=damaged)
         return self._memory
 
     def save(self, memory: Memory) -> None:
@@ -69,6 +79,19 @@ class Store:
         if self.path and (memory != self._on_disk or self.trouble):
             self._write(lambda database: _write_memory(database, memory))
             self._on_disk = memory
+        if self.path and memory.spending:
+            with suppress(StateUnavailable):  # The database has it.
+                spending_file.write(self.path, memory.spending)
+
+    def adopt_spending(self, theirs: Spending | None) -> None:
+        """Another manager's reading. The next tick saves it."""
+        memory = self.memory()
+        self._memory = replace(memory, spending=merged(memory.spending, theirs))
+
+    def stop_meter(self, now: float) -> None:
+        """Every machine is gone. The next tick would otherwise take them to have run until then."""
+        if (spending := self.memory().spending) and spending.per_hour:
+            self.save(replace(self.memory(), spending=spending.as_of(now, 0.0)))
 
     def overrides(self) -> Mapping[str, Override]:
         """By group. Read afresh, since `roost scale` is another process. Raises `StoreUnreadable`."""
@@ -175,16 +198,19 @@ def _rows(database: sqlite3.Connection, table: str, row_type: type[T]) -> dict[s
 
 def _read_memory(database: sqlite3.Connection) -> Memory:
     proved = {group: row[0] for group, row in _rows(database, "proved", tuple[Json[frozenset[str]]]).items()}
-    return Memory(_rows(database, "nodes", Record), _rows(database, "rests", Rest), proved)
+    spending = _rows(database, "spending", Spending).get("pool")
+    return Memory(_rows(database, "nodes", Record), _rows(database, "rests", Rest), proved, spending)
 
 
 def _write_memory(database: sqlite3.Connection, memory: Memory) -> None:
     database.execute("DELETE FROM nodes")
     database.execute("DELETE FROM rests")
     records = [(node_id, *record) for node_id, record in memory.records.items()]
-    database.executemany("INSERT INTO nodes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", records)
+    database.executemany("INSERT INTO nodes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", records)
     rests = [(key, *rest) for key, rest in memory.rests.items()]
     database.executemany("INSERT INTO rests VALUES (?, ?, ?, ?, ?, ?, ?)", rests)
     database.execute("DELETE FROM proved")
     proved = [(group, json.dumps(sorted(versions))) for group, versions in memory.proved.items()]
     database.executemany("INSERT INTO proved VALUES (?, ?)", proved)
+    if memory.spending:
+        database.execute("REPLACE INTO spending VALUES ('pool', ?, ?, ?, ?, ?, ?, ?)", memory.spending)

@@ -89,6 +89,7 @@ class Controller:
             tick, launches = replace(tick, snapshot=snapshot, plan=planner.plan(snapshot, self.pool)), []
             actor.memory = tick.plan.memory
         actor.reopen(tick.plan.reopenings)
+        actor.close(tick.plan.closures)
         actor.launch(launches)
         actor.remove(tick.plan.removals)
         if not tick.snapshot.standstill:

@@ -8,9 +8,10 @@ from typing import Any
 from roost.model.job_sample import JobSample
 from roost.model.pool_view import Node, Shape
 from roost.model.snapshot import Cause, Memory
+from roost.model.spending import Balance
 from roost.model.supply import Instance, Offering
 
-__all__ = ["Cause", "Launch", "Plan", "Proof", "Removal", "Reopening", "Shortfall"]
+__all__ = ["Cause", "Closure", "Launch", "Plan", "Proof", "Removal", "Reopening", "Shortfall"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +34,8 @@ class Proof(StrEnum):
     """No schedd has a job on it. For a machine that has no ad, or is drained already."""
     DRAIN = "drain"
     """The node accepts a checked drain, and no schedd has a job on it."""
+    WAIVED = "waived"
+    """Nothing: a hard cap on spending is reached, and its jobs go back to the queue."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +46,14 @@ class Removal:
     instance: Instance
     node: Node | None
     proof: Proof
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class Closure:
+    """A busy node that is to finish its jobs and take no more."""
+
+    node: Node
     reason: str
 
 
@@ -85,10 +96,15 @@ class Plan:
     """Each new node. Filling them in this order again, while they boot, gives the same packing."""
     due: float = math.inf
     """When a timer next runs out. Until then, the same world gives the same plan."""
+    closures: tuple[Closure, ...] = ()
+    balances: tuple[Balance, ...] = ()
+    """Of the budgets that the pool file sets."""
+    asked_by: tuple[str, ...] = ()
+    """For each of `packing_order`: its `Record.asked_by`."""
 
     @property
     def acts(self) -> bool:
-        return bool(self.launches or self.removals or self.reopenings)
+        return bool(self.launches or self.removals or self.reopenings or self.closures)
 
     def shortfall_totals(self) -> list[tuple[int, Cause, str]]:
         """Jobs, cause and detail, summed over shapes, with the most jobs first."""
@@ -127,6 +143,7 @@ class Plan:
             ],
             "remove": [{"node": each.instance.id, "reason": each.reason} for each in self.removals],
             "reopen": [{"node": each.node.name, "reason": each.reason} for each in self.reopenings],
+            "close": [{"node": each.node.name, "reason": each.reason} for each in self.closures],
             "shortfall": self.shortfall_json(),
             "hold": list(self.holds),
         }

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
+from roost.model.false_starts import FalseStarts
 from roost.model.job_sample import JobSample
 from roost.model.patience import Patience, Queued, Sweep, SweepRun
 from roost.model.resources import Resources
@@ -56,6 +57,8 @@ class Node:
     """The ad's name, by which HTCondor's tools find the node."""
     broken: str = ""
     """The startd's own reason, if none of its slots can run a job. It still advertises their cores."""
+    idle_claims: Resources = Resources()  # noqa: RUF009 (a tuple)
+    """What its claims hold without running a job. Read only while jobs wait."""
     started: float = 0.0
     """When its startd did, by the node's own clock."""
 
@@ -95,6 +98,11 @@ class Shape:
     """When a deferred job first wants a machine."""
     patience: Patience | None = None
     """Of jobs that may wait to save money."""
+    needs: str = ""
+    """A digest of its requirements and of all that they and the nodes' policies read from it."""
+    false_starts: FalseStarts | None = None
+    account: str = ""
+    """The name under which the negotiator charges it, where that is not `user`."""
     queued: Queued = ()
     """Known of patient jobs, and of all jobs in a short queue."""
     sample: JobSample = field(default_factory=JobSample)
@@ -122,6 +130,14 @@ class ConcurrencyLimit:
     used: float
 
 
+class Standing(NamedTuple):
+    """What the negotiator holds against one account."""
+
+    priority: float
+    """An account with twice this gets half the cores."""
+    cpus: float
+
+
 @dataclass(frozen=True, slots=True)
 class PoolView:
     """The nodes and queues of a pool at one moment, as HTCondor reports them."""
@@ -136,3 +152,5 @@ class PoolView:
     """The hosts whose negotiator is advertised."""
     limits: Mapping[str, ConcurrencyLimit] = field(default_factory=dict)
     """The concurrency limits that waiting jobs name."""
+    standings: Mapping[str, Standing] = field(default_factory=dict)
+    """By account. Read only while the jobs of several wait."""

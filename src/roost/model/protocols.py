@@ -29,6 +29,12 @@ class Batch(Protocol):
     def drain_if_empty(self, nodes: Sequence[Node]) -> Mapping[str, Drain]:
         """Close each node to new jobs, if it finds itself empty. By node name; safe to repeat."""
 
+    def drain(self, nodes: Sequence[Node]) -> Mapping[str, str]:
+        """Close each node to new jobs, and let those on it end. By node name: why that failed."""
+
+    def evict(self, nodes: Sequence[Node]) -> None:
+        """Stop HTCondor at once, so that the nodes' jobs wait again. One that cannot be reached is left."""
+
     def cancel_drain(self, nodes: Sequence[Node]) -> Mapping[str, str]:
         """End the drain that each node's ad shows, and no later one. By node name: why that failed."""
 

@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from roost.model.pool_view import PoolView, Unavailable
+from roost.model.spending import Spending
 from roost.model.supply import Instance, Offering, Quota
 
 
@@ -23,12 +24,14 @@ class Cause(StrEnum):
     OVERRIDE = "override"
     MAX_CPUS = "max-cpus"
     MAX_COST = "max-cost-per-hour"
+    BUDGET = "budget"
     QUOTA = "quota"
     STOCK_OUT = "stock-out"
     QUEUE_FULL = "queue-full"
     PROVIDER = "provider"
     NOT_JOINING = "not-joining"
     UNCLAIMED = "unclaimed"
+    FAILING = "failing"
     UNPROVED = "unproved"
     HOLD = "hold"
 
@@ -67,6 +70,8 @@ class Record(NamedTuple):
     """When it entered this phase."""
     jobs_started: int = 0
     """As its ad last said. A rise shows work that began and ended between two looks."""
+    asked_by: str = ""
+    """The shape that it was bought for, until it has worked or been counted against that shape."""
 
     @property
     def worked(self) -> bool:
@@ -97,6 +102,10 @@ class Memory:
     rests: Mapping[str, Rest] = field(default_factory=dict)
     proved: Mapping[str, frozenset[str]] = field(default_factory=dict)
     """By group: the offerings, each with its digest, that may be bought in numbers."""
+    spending: Spending | None = None
+    """None before the first tick, or if it is lost."""
+    spending_lost: bool = False
+    """There was a reading, and no copy of it can be read."""
 
 
 class Override(NamedTuple):

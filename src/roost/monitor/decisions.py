@@ -8,11 +8,12 @@ from roost.controller.act import Action
 from roost.controller.tick import Tick
 from roost.units import counted
 
-_DONE = {"launch": "Started", "remove": "Removed", "reopen": "Reopened"}
+_DONE = {"launch": "Started", "remove": "Removed", "reopen": "Reopened", "close": "Closed"}
 _NOT_DONE = {
     "launch": "Could not start",
     "remove": "Kept",
     "reopen": "Could not reopen",
+    "close": "Could not close",
     "maintain": "Upkeep failed on",
 }
 
@@ -22,7 +23,7 @@ class Decision(NamedTuple):
 
     time: float
     action: str
-    """`launch`, `remove`, `reopen`, or `failure` for one that did not happen."""
+    """`launch`, `remove`, `reopen`, `close`, or `failure` for one that did not happen."""
     summary: str
     reason: str
 

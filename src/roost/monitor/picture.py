@@ -86,6 +86,7 @@ def paint(
         "jobs_to_come": sum(batch.to_come for batch in batches) if activity else None,
         "cost_per_hour": _cost(nodes) if priced else None,
         "max_cost_per_hour": pool.limits.max_cost_per_hour,
+        "budgets": [each.as_json() for each in tick.plan.balances],
         "groups": list(_groups(pool, snapshot, nodes)),
         "users": _users(pool, view, rates, activity) if view else [],
         "batches": [batch_json(pool, batch) for batch in batches[:MOST_BATCHES]],

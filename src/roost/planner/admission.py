@@ -16,7 +16,7 @@ _SLACK = 1e-9
 class Admission:
     """Hands out the turns that each schedd's MAX_JOBS_RUNNING and the concurrency limits leave."""
 
-    def __init__(self, view: PoolView, timers: Timers, lead_s: float) -> None:
+    def __init__(self, view: PoolView, timers: Timers, lead_s: float, first_rest_s: float) -> None:
         self._view = view
         self._ceilings = {queue.name: queue.max_running for queue in view.queues}
         self._turns = {queue.name: max(0, queue.max_running - queue.running) for queue in view.queues}
@@ -26,7 +26,7 @@ class Admission:
         self.candidates: list[Part] = []
         for queue in view.queues:
             for shape in queue.shapes:
-                if block := _hopeless(shape, timers, lead_s):
+                if block := _hopeless(shape, timers, lead_s, first_rest_s):
                     self.refused.append(Shortfall(queue.name, shape, shape.count, *block))
                 else:
                     self.candidates.append((queue.name, shape, shape.count))
@@ -67,9 +67,12 @@ class Admission:
         return jobs, block
 
 
-def _hopeless(shape: Shape, timers: Timers, lead_s: float) -> Block | None:
+def _hopeless(shape: Shape, timers: Timers, lead_s: float, first_rest_s: float) -> Block | None:
     if not shape.fits:
         return Block(Cause.NO_MATCH, shape.mismatch or "no node and no machine type matches these jobs")
     if shape.not_before and not timers.passed(shape.not_before - lead_s):
         return Block(Cause.DEFERRED, "these jobs are deferred; nodes are started shortly before their time")
+    if shape.false_starts and not timers.passed(shape.false_starts.rests_until(first_rest_s)):
+        detail = "these jobs keep failing as soon as they start, so they rest, for longer after each try"
+        return Block(Cause.FAILING, detail)
     return None

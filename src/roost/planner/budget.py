@@ -1,11 +1,13 @@
 """How much more may be bought. Every machine that exists, or may exist, counts."""
 
 from collections import Counter
+from collections.abc import Iterator
 
 from roost.model.snapshot import Cause, Override, Record, Snapshot, Supply
 from roost.model.supply import Offering
 from roost.planner.fleet import UNGRANTED, Fleet, Member
 from roost.planner.guards import Block, Guards
+from roost.planner.purse import Purse
 from roost.planner.rollout import Rollout
 from roost.poolfile import Pool
 from roost.poolfile.scaling import Size
@@ -19,8 +21,16 @@ class Budget:
     """The room that sizes, limits, quotas and back-offs leave for new nodes, as a plan uses it up."""
 
     def __init__(
-        self, snapshot: Snapshot, pool: Pool, fleet: Fleet, guards: Guards, rollout: Rollout, hold: str | None
+        self,
+        snapshot: Snapshot,
+        pool: Pool,
+        fleet: Fleet,
+        guards: Guards,
+        rollout: Rollout,
+        purse: Purse,
+        hold: str | None,
     ) -> None:
+        self._purse = purse
         self._pool = pool
         self._overrides = snapshot.overrides
         self._guards = guards
@@ -99,11 +109,7 @@ class Budget:
         if limits.max_cpus is not None:
             block = Block(Cause.MAX_CPUS, f"limits.max_cpus is {limits.max_cpus:,}")
             rooms.append(((limits.max_cpus - cpus) // offering.resources.cpus, block))
-        if limits.max_cost_per_hour is not None and (block := self._unknown_cost(offering)):
-            rooms.append((0, block))
-        elif limits.max_cost_per_hour is not None and offering.cost_per_hour:
-            block = Block(Cause.MAX_COST, f"limits.max_cost_per_hour is {limits.max_cost_per_hour:g}")
-            rooms.append((_whole(limits.max_cost_per_hour - cost, offering.cost_per_hour), block))
+        rooms += self._cost_rooms(offering, cost)
         for key, use in offering.quota_use.items():
             if use and (quota := self._quotas.get((offering.provider, key))):
                 block = Block(Cause.QUOTA, f"the quota {quota.metric} in {quota.region} is {quota.limit:g}")
@@ -118,6 +124,17 @@ class Budget:
             rooms.append(self._probes[group])
         nodes, block = min(rooms, key=lambda room: max(0, room[0]))
         return max(0, nodes), block
+
+    def _cost_rooms(self, offering: Offering, cost_per_hour: float) -> Iterator[tuple[int, Block]]:
+        limits = self._pool.limits
+        if limits.on_cost and (block := self._unknown_cost(offering)):
+            yield 0, block
+        elif price := offering.cost_per_hour:
+            if self._purse.balances:
+                yield self._purse.room(price)
+            if limits.max_cost_per_hour is not None:
+                block = Block(Cause.MAX_COST, f"limits.max_cost_per_hour is {limits.max_cost_per_hour:g}")
+                yield _whole(limits.max_cost_per_hour - cost_per_hour, price), block
 
     def _unknown_cost(self, offering: Offering) -> Block | None:
         """Why no cost limit can be checked for it: its price is unknown, or that of a node which runs."""
@@ -139,6 +156,7 @@ class Budget:
         self._queued[offering.group] += nodes
         self.cpus += offering.resources.cpus * nodes
         self.cost_per_hour += offering.known_cost * nodes
+        self._purse.spend(offering.known_cost * nodes)
         self._draw_quota(offering, nodes)
         if probes := self._probes.get(offering.group):
             self._probes[offering.group] = probes[0] - nodes, probes[1]

@@ -8,13 +8,14 @@ from roost.model.plan import Launch, Plan, Removal, Reopening, Shortfall
 from roost.model.pool_view import NodeState, PoolView, Unavailable
 from roost.model.snapshot import Cause, Memory, Phase, Snapshot
 from roost.model.supply import Offering
-from roost.planner import patience, queued, shrink, turns, unclaimed
+from roost.planner import fairness, meter, patience, queued, shrink, turns, unclaimed
 from roost.planner.admission import Admission
 from roost.planner.budget import Budget
 from roost.planner.demand import Backlog, Demand, Part
 from roost.planner.fleet import EMPTY, RESEND_S, survey
 from roost.planner.guards import Guards
 from roost.planner.market import Market, Purchase
+from roost.planner.purse import Purse
 from roost.planner.rollout import Rollout
 from roost.planner.seating import Seating
 from roost.planner.timers import Timers
@@ -29,13 +30,22 @@ _MOST_ROUNDS = 10
 
 def plan(snapshot: Snapshot, pool: Pool) -> Plan:
     """What to do now. The same snapshot and pool always give the same plan."""
-    return _Decision(snapshot, pool).plan()
+    decision = _Decision(snapshot, pool)
+    largest_first = decision.plan()
+    # Only a plan shows how many cores the limits leave. A second one gives them to the right jobs.
+    if largest_first.launches and (cpus := fairness.contested_cpus(*decision.contest)):
+        return _Decision(snapshot, pool, cpus).plan()
+    return largest_first
 
 
 class _Decision:
     """The working state of one call of `plan`."""
 
-    def __init__(self, snapshot: Snapshot, pool: Pool) -> None:
+    def __init__(self, snapshot: Snapshot, pool: Pool, fair_cpus: int = 0) -> None:
+        self.fair_cpus = fair_cpus
+        """Jobs for this many cores are served first, in the negotiator's order."""
+        self.contest: tuple[list[Part], list[Shortfall]] = [], []
+        """The jobs that were packed, and those of them that found no room."""
         self.snapshot = snapshot
         self.pool = pool
         self.timers = Timers(snapshot.now)
@@ -52,8 +62,12 @@ class _Decision:
         self.guards = Guards(snapshot.memory.rests, snapshot.overrides, self.fleet, self.timers)
         self.guards.learn(pool.scaling.join_timeout.total_seconds())
         self.rollout = Rollout(snapshot, pool, self.fleet, self.guards, self.timers)
+        self.purse = Purse(snapshot, pool, self.fleet, self.timers)
+        self.purse.retire()
         self.no_launch = self._why_not_grow()
-        self.budget = Budget(snapshot, pool, self.fleet, self.guards, self.rollout, self.no_launch)
+        self.budget = Budget(
+            snapshot, pool, self.fleet, self.guards, self.rollout, self.purse, self.no_launch
+        )
         self.holds = [f"not growing: {self.no_launch}"] if self.no_launch else []
         self.shortfalls: list[Shortfall] = []
         self.purchases: list[Purchase] = []
@@ -68,8 +82,15 @@ class _Decision:
         launches = [*repeats, *self._launches(), *self._top_up(), *self._trials()]
         if snapshot.standstill:
             hold = f"holding still: {snapshot.standstill}"
-            return Plan(shortfalls=tuple(self.shortfalls), holds=(hold,), memory=self._memory())
+            return Plan(
+                shortfalls=tuple(self.shortfalls),
+                holds=(hold,),
+                memory=self._memory(),
+                balances=self.purse.balances,
+            )
         removals = self._removals()
+        if isinstance(snapshot.view, PoolView):
+            unclaimed.note_wasted(self.guards, self.fleet, snapshot.view, {r.instance.id for r in removals})
         self._note_holds()
         return Plan(
             tuple(launches),
@@ -80,11 +101,17 @@ class _Decision:
             self._memory(),
             tuple(purchase.offering for purchase in self.purchases for _ in range(purchase.nodes)),
             self.timers.due,
+            tuple(self.purse.closures(set(filter(self.budget.paused, self.pool.groups)))),
+            self.purse.balances,
+            tuple(name for each in self.purchases for name in [unclaimed.asker(each.lead)] * each.nodes),
         )
 
     def _memory(self) -> Memory:
         records = {member.id: member.record for member in self.fleet.members}
-        return Memory(records, self.guards.rests, self.rollout.proved)
+        spending, lost = self.snapshot.memory.spending, meter.is_lost(self.snapshot)
+        if not self.snapshot.standstill:  # Or a standby's reading would displace that of the one who acts.
+            spending, lost = self.purse.spending, False
+        return Memory(records, self.guards.rests, self.rollout.proved, spending, lost)
 
     def _why_not_grow(self) -> str | None:
         snapshot, limits = self.snapshot, self.pool.limits
@@ -94,7 +121,7 @@ class _Decision:
             return snapshot.view.reason
         if not self.trusted and any(m.alive and m.record.phase is Phase.SILENT for m in self.fleet.members):
             return "the collector has just started, and has not heard from every node"
-        if limits.max_cpus is not None or limits.max_cost_per_hour is not None:
+        if limits.max_cpus is not None or limits.on_cost:
             for name, supply in snapshot.supplies.items():
                 if isinstance(supply, Unavailable):
                     return f"provider {name} does not answer, so what counts against [limits] is unknown"
@@ -123,7 +150,7 @@ class _Decision:
 
     def _place(self, view: PoolView) -> None:
         """In rounds, so that jobs which get no machine do not keep others out under HTCondor's ceilings."""
-        admission = Admission(view, self.timers, self.lead_s)
+        admission = Admission(view, self.timers, self.lead_s, self.pool.scaling.claim_timeout.total_seconds())
         self.shortfalls += admission.refused
         unclaimed.note_misfits(self.guards, self.fleet, admission.candidates)
         candidates, patient = patience.split(admission.candidates, view, self.pool, self.fleet, self.timers)
@@ -131,7 +158,7 @@ class _Decision:
         seating = Seating(self.pool, self.fleet, self.guards, self.timers, patient)
         for rounds_left in reversed(range(_MOST_ROUNDS)):
             parts, kept_out = admission.admit(candidates)
-            unserved = self._pack(seating, Backlog(self._demands(parts)))
+            unserved = self._pack_in_turn(seating, parts, view)
             hopeful = (
                 self._hopeful(seating, kept_out, unserved) if kept_out and unserved and rounds_left else ()
             )
@@ -144,7 +171,7 @@ class _Decision:
             ]
 
     def _demands(self, parts: Sequence[Part]) -> list[Demand]:
-        return unclaimed.demands(parts, self.guards, self.fleet, self.offerings)
+        return unclaimed.demands(parts, self.guards, self.fleet, self.offerings, self.timers)
 
     def _hopeful(self, seating: Seating, kept_out: list[Shortfall], unserved: list[Shortfall]) -> set[int]:
         """The shapes, by identity, that would get a machine if they had a turn."""
@@ -162,6 +189,14 @@ class _Decision:
             for _, shape, _ in demand.parts
         } - {id(each.shape) for each in unserved}
 
+    def _pack_in_turn(self, seating: Seating, parts: list[Part], view: PoolView) -> list[Shortfall]:
+        cpus, self.fair_cpus = self.fair_cpus, 0
+        turn_order = fairness.split(parts, cpus, view, self.pool) if cpus else [parts]
+        unserved = [each for turn in turn_order for each in self._pack(seating, Backlog(self._demands(turn)))]
+        self.contest[0].extend(parts)
+        self.contest[1].extend(unserved)
+        return unserved
+
     def _pack(self, seating: Seating, backlog: Backlog) -> list[Shortfall]:
         seating.seat(backlog)
         self.shortfalls += turns.hold_back(backlog, self.pool, self.fleet, seating.reserves, self.timers)
@@ -172,11 +207,9 @@ class _Decision:
             overflow.buy(gpus_for_plain_jobs=False)
             self.purchases += overflow.purchases
         seating.seat_on_stalled(backlog)
-        market = Market(self.offerings, self.budget, backlog, seating)
-        market.buy(gpus_for_plain_jobs=False)
-        seating.seat_as_last_resort(backlog)
-        market.buy(gpus_for_plain_jobs=True)
-        self.purchases += market.purchases
+        market = self._buy(seating, backlog)
+        if backlog.jobs and self.purse.stretch():
+            market = self._buy(seating, backlog)
         unused = any(member.record.phase in EMPTY and not member.wanted for member in self.fleet.members)
         unserved: list[Shortfall] = []
         for demand in backlog.demands:
@@ -186,6 +219,14 @@ class _Decision:
                     self.cramped.update(dict.fromkeys(market.cramped_groups(demand), demand.count))
                 unserved += demand.shortfalls(block, demand.count)
         return unserved
+
+    def _buy(self, seating: Seating, backlog: Backlog) -> Market:
+        market = Market(self.offerings, self.budget, backlog, seating)
+        market.buy(gpus_for_plain_jobs=False)
+        seating.seat_as_last_resort(backlog)
+        market.buy(gpus_for_plain_jobs=True)
+        self.purchases += market.purchases
+        return market
 
     def _blame_providers(self) -> None:
         """While a provider does not say what it sells, it is not known that nothing matches."""
@@ -205,7 +246,7 @@ class _Decision:
                 group = member.record.group
                 within = self.budget.nodes[group] <= self.budget.bounds(group)[1]
                 within = within and not self.budget.pool_limit_passed(member.record)
-                allowed = within and not self.budget.paused(group)
+                allowed = within and not self.budget.paused(group) and not member.closing
                 if member.on_trial:  # It is sent with today's configuration, whatever it was first sent with.
                     allowed = allowed and member is self.rollout.trial_node(group)
                 if allowed and not self.timers.passed(member.record.since + RESEND_S):
@@ -282,7 +323,10 @@ class _Decision:
         elif len(running) > most:
             waiting = counted(len(running) - most, "removal")
             self.holds.append(f"{waiting} left for later ticks: scaling.max_removals is {most:,}")
-        return [*shrink.dead(self.fleet, self.budget), *running[:most]]
+        evictions = self.purse.evictions()
+        evicted = {each.instance.id for each in evictions}
+        running = [each for each in running[:most] if each.instance.id not in evicted]
+        return [*evictions, *shrink.dead(self.fleet, self.budget), *running]
 
     def _reopenings(self, removals: list[Removal]) -> tuple[Reopening, ...]:
         """Our own drains on nodes that are to stay after all."""
@@ -302,6 +346,7 @@ class _Decision:
             if isinstance(supply, Unavailable):
                 self.holds.append(f"leaving the machines of provider {name} alone: {supply.reason}")
         self.holds += [self.rollout.block(group).detail for group in self.rollout.unproved]
+        self.holds += self.purse.holds()
         self.holds += [f"{group} is paused" for group in self.pool.groups if self.budget.paused(group)]
         self.holds += [
             f"left alone: {member.untouchable}" for member in self.fleet.members if member.untouchable

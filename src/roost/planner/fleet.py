@@ -35,6 +35,8 @@ class Member:
     outdated: bool = False
     retiring: str = ""
     """Why it is to go as soon as it is empty."""
+    closing: bool = False
+    """It is retiring, and is to take no more jobs meanwhile."""
     on_trial: bool = False
     """Its configuration is unproved, and it has yet to offer its cores."""
     untouchable: str = ""

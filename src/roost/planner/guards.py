@@ -18,6 +18,8 @@ from roost.planner.timers import Timers
 _FIRST_REST_S = {Cause.UNCLAIMED: 300, Cause.STOCK_OUT: 180}
 """Other failures rest for a minute at first."""
 LONGEST_REST_S = 1800
+_LONGEST_UNCLAIMED_REST_S = 6 * 3600
+"""Each try of such jobs costs a node, while a launch that fails costs nothing."""
 FORGIVEN_S = 3600
 """A failure is forgotten this long after its rest has ended."""
 _BREAKER_NODES = 3
@@ -46,7 +48,8 @@ def _struck(before: Rest | None, group: str, block: Block, now: float) -> Rest:
         return before  # More news of the same failure.
     strikes = before.strikes + 1 if before else 1
     first_s = _FIRST_REST_S.get(block.cause, 60)
-    return Rest(group, *block, now, now + min(LONGEST_REST_S, first_s * 2 ** min(strikes - 1, 16)), strikes)
+    longest_s = _LONGEST_UNCLAIMED_REST_S if block.cause is Cause.UNCLAIMED else LONGEST_REST_S
+    return Rest(group, *block, now, now + min(longest_s, first_s * 2 ** min(strikes - 1, 16)), strikes)
 
 
 def _boot_failure(member: Member) -> str:
@@ -174,7 +177,7 @@ class Guards:
                 self.strike_offering(offering, block)
             alone = newest.get(group, -math.inf) < member.record.launched
             if alone and judged.get(f"group {group}", -math.inf) < failed:
-                self._tally(f"group {group}", group, block)
+                self.tally(f"group {group}", group, block)
 
     def _judge_lives(self, short_lived: Sequence[Member]) -> None:
         """Nodes that join and then stop before any job has run on them would be replaced for ever."""
@@ -184,14 +187,14 @@ class Guards:
             block = Block(
                 Cause.NOT_JOINING, f"new nodes of {key} stopped before their first job; run `roost doctor`"
             )
-            if self._tally(f"lives {key}", group, block) >= _BREAKER_NODES:
+            if self.tally(f"lives {key}", group, block) >= _BREAKER_NODES:
                 self.strike_offering(member.offering, block)
         for member in self._fleet.members:
             rest = self.rests.get(key := f"lives {member.record.offering}")
             if rest and member.record.worked and member.record.launched >= rest.since:
                 del self.rests[key]
 
-    def _tally(self, key: str, group: str, block: Block) -> int:
+    def tally(self, key: str, group: str, block: Block) -> int:
         """Counts a failure that by itself rests nothing."""
         before, now = self.rests.get(key), self._timers.now
         self.rests[key] = Rest(group, *block, now, now, before.strikes + 1 if before else 1)

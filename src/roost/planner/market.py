@@ -46,6 +46,8 @@ class Purchase(NamedTuple):
     offering: Offering
     nodes: int
     jobs: int
+    lead: Demand | None = None
+    """The jobs that called for it."""
 
 
 class Market:
@@ -141,7 +143,7 @@ class Market:
         for demand, jobs in load:
             self._expect(demand, -jobs * nodes)
         self._budget.spend(choice.offering, nodes)
-        self.purchases.append(Purchase(choice.offering, nodes, nodes * sum(jobs for _, jobs in load)))
+        self.purchases.append(Purchase(choice.offering, nodes, nodes * sum(jobs for _, jobs in load), lead))
         return True
 
     def _fitting(self, demand: Demand) -> list[tuple[Choice, int]]:

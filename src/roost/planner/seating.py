@@ -158,8 +158,12 @@ def _rooms(fleet: Fleet) -> Iterator[_Room]:
                 rooms = queued if member.record.phase is Phase.QUEUED else booting
                 rooms.append(_Room(member.record.offering, member.offering.resources, member))
         elif member.record.phase is Phase.BUSY:
-            if node.free.cpus > 0:
-                yield _Room(node.kind, node.free, member)
+            # An idle claim is used again or given back sooner than a node could boot.
+            free = node.free
+            if node.idle_claims.cpus and node.state is NodeState.BUSY:
+                free = Resources(*map(min, free.plus(node.idle_claims), node.total))
+            if free.cpus > 0:
+                yield _Room(node.kind, free, member)
         elif member.retiring:
             continue
         elif node.state is NodeState.DRAINING:

@@ -1,13 +1,14 @@
-"""The breaker for jobs that do not start on the nodes that were bought for them.
+"""A purchase must lead to work. Jobs whose nodes do none rest, and then get one node at a time.
 
 The fault may lie with one user's jobs, so it is they that rest, and not the machine type.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from datetime import timedelta
 
-from roost.model.pool_view import Shape
-from roost.model.snapshot import Cause, Rest
+from roost.model.false_starts import AT_ONCE_S
+from roost.model.pool_view import Node, PoolView, Shape
+from roost.model.snapshot import Cause, Phase, Rest
 from roost.model.supply import Offering
 from roost.planner.demand import Demand, Load, Part, size_of
 from roost.planner.fleet import EMPTY, Fleet, Member
@@ -16,10 +17,58 @@ from roost.planner.timers import Timers
 from roost.units import format_span
 
 _PREFIX = "jobs "
+_WASTED_ROUNDS = 3
+"""Jobs often find room elsewhere while their node boots, but not this often in a row and unseen."""
+_SUSPECT = Block(Cause.FAILING, "these jobs failed as soon as they started, so they get one node at a time")
 
 
 def _name(queue: str, shape: Shape) -> str:
-    return f"{_PREFIX}{queue} {shape.user} {tuple(shape.request)}"
+    return f"{_PREFIX}{queue} {shape.user} {tuple(shape.request)} {shape.needs}"
+
+
+def asker(lead: Demand | None) -> str:
+    """For `Record.asked_by`."""
+    return _name(*lead.parts[-1][:2]) if lead else ""
+
+
+def note_wasted(guards: Guards, fleet: Fleet, view: PoolView, going: Collection[str]) -> None:
+    """Counts the nodes that have done no work against the shapes that asked for them."""
+    unused = []
+    for member in fleet.members:
+        record = member.record
+        excused = member.retiring or member.outdated or member.untouchable or member.aged
+        if record.asked_by and record.worked:
+            guards.rests.pop(f"wasted {record.asked_by}", None)
+            member.record = record._replace(asked_by="")
+        elif record.asked_by and record.phase is Phase.IDLE and member.node and not excused:
+            unused.append((member, member.node))
+    if unused:
+        _blame_askers(guards, unused, view, going)
+
+
+def _blame_askers(
+    guards: Guards, unused: Sequence[tuple[Member, Node]], view: PoolView, going: Collection[str]
+) -> None:
+    waiting: dict[str, list[Shape]] = {}
+    for queue in view.queues:
+        for shape in queue.shapes:
+            waiting.setdefault(_name(queue.name, shape), []).append(shape)
+    at_work = {claim.user for node in view.nodes for claim in node.claims}
+    for member, node in unused:
+        name, group = member.record.asked_by, member.record.group
+        block = Block(Cause.UNCLAIMED, f"nodes of {group} were bought for these jobs, and did no work")
+        if name in waiting:
+            if any(node.kind in shape.fits for shape in waiting[name]):
+                continue  # If they leave it empty, `note_unclaimed` finds that.
+            guards.strike(f"{name}\n{group}/{member.record.offering.split('/')[1]}/", group, block)
+        elif member.id not in going:
+            continue
+        elif not any(f" {user} (" in name for user in at_work):
+            before = guards.rests.get(f"wasted {name}")
+            new_round = before is None or member.record.launched >= before.since
+            if new_round and guards.tally(f"wasted {name}", group, block) >= _WASTED_ROUNDS:
+                guards.strike(f"{name}\n{group}/", group, block)
+        member.record = member.record._replace(asked_by="")
 
 
 def note_unclaimed(guards: Guards, timers: Timers, member: Member, load: Load, waited: timedelta) -> None:
@@ -56,7 +105,7 @@ def note_misfits(guards: Guards, fleet: Fleet, parts: Sequence[Part]) -> None:
 
 
 def demands(
-    parts: Iterable[Part], guards: Guards, fleet: Fleet, offerings: Sequence[Offering]
+    parts: Iterable[Part], guards: Guards, fleet: Fleet, offerings: Sequence[Offering], timers: Timers
 ) -> list[Demand]:
     """Shapes merged where they fit the same machines alike, less the machines that they rest from."""
     suspects: dict[str, list[tuple[str, Rest]]] = {}
@@ -64,18 +113,24 @@ def demands(
         if key.startswith(_PREFIX):
             suspects.setdefault(key.rpartition("\n")[0], []).append((key, rest))
     alike: dict[tuple[object, ...], list[Demand]] = {}
+    tried: set[str] = set()
     for part in parts:
         queue, shape, jobs = part
         name = _name(queue, shape) if suspects else ""
         rests = suspects.get(name, [])
+        suspect = shape.user if shape.false_starts else None
         size = size_of(next(iter(shape.fits.values())))
-        peers = alike.setdefault((size, len(shape.fits), name if rests else ""), [])
+        peers = alike.setdefault((size, len(shape.fits), name if rests else "", suspect), [])
         # Only the last few are compared, which keeps this linear; one that is missed is merely not merged.
         demand = next((each for each in peers[-4:] if _same_fits(each.parts[0][1], shape)), None)
         if demand is None:
             peers.append(demand := Demand(shape.fits, size))
             if rests:
                 _restrict(demand, rests, guards, fleet, offerings)
+            elif suspect is not None:
+                demand.barred = _SUSPECT
+                demand.allowance = 0 if suspect in tried else _slow_start(shape, fleet, timers.now)
+                tried.add(suspect)
         demand.count += jobs
         demand.parts.append(part)
     return [demand for peers in alike.values() for demand in peers]
@@ -91,6 +146,19 @@ def _restrict(
     latest = max((rest for _, rest in rests), key=lambda rest: rest.since)
     demand.barred = Block(latest.cause, latest.detail)
     demand.allowance = guards.slow_start(latest)
+
+
+def _slow_start(shape: Shape, fleet: Fleet, now: float) -> int:
+    """One node more than those on which the user's jobs have lasted, less those that have yet to show it."""
+    allowance = 1
+    for member in fleet.members:
+        if member.alive and member.record.offering in shape.fits:
+            claims = [c.since for c in member.node.claims if c.user == shape.user] if member.node else []
+            if claims and min(claims) + AT_ONCE_S <= now:
+                allowance += 1
+            elif claims or not member.record.worked:
+                allowance -= 1
+    return max(0, allowance)
 
 
 def _same_fits(one: Shape, other: Shape) -> bool:

@@ -158,11 +158,12 @@ class Pool(Table):
 
     @model_validator(mode="after")
     def _cost_limit_can_bind(self) -> Self:
-        for name, group in self.elastic_groups.items() if self.limits.max_cost_per_hour is not None else ():
+        for name, group in self.elastic_groups.items() if self.limits.on_cost else ():
             provider = self.providers[group.provider or ""]
             for index, machine in enumerate(group.machines):
                 if machine.price is None and not (provider.on_this_machine or provider.looks_up_prices):
-                    problem = "is missing, so max_cost_per_hour could not count this machine; add it"
+                    limit = next(iter(self.limits.budgets), "max_cost_per_hour")
+                    problem = f"is missing, so {limit} could not count this machine; add it"
                     raise Invalid(("groups", name, "machines", index, "price"), problem)
         return self
 

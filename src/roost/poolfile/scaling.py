@@ -1,11 +1,11 @@
 """The tables that bound and tune the scaler."""
 
 from datetime import timedelta
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from roost.poolfile.fields import Amount, Count, Invalid, Span, Table
+from roost.poolfile.fields import Amount, Count, Folded, Invalid, Span, Table
 
 DEFAULT_IDLE_TIMEOUT = timedelta(seconds=30)
 
@@ -26,12 +26,29 @@ class Size(Table):
 
 
 class Limits(Table):
-    """Ceilings on what elastic groups use together. Lowering one never stops a job."""
+    """Ceilings on what elastic groups use together. Only `over_budget = "evict"` ever stops a job."""
 
     max_cpus: Count | None = None
     """Cores, booting nodes included."""
     max_cost_per_hour: Amount | None = None
     """In the currency of the machines' prices."""
+    max_cost_per_day: Amount | None = None
+    """What elastic machines may cost in one UTC day. Egress, NAT and standing hosts are not counted."""
+    max_cost_per_month: Amount | None = None
+    """The same for one UTC month."""
+    over_budget: Annotated[Literal["finish", "evict"], Folded] = "finish"
+    """Once either is spent, `finish` lets running jobs end; `evict` stops them, which makes it a hard cap."""
+
+    @property
+    def budgets(self) -> dict[str, float]:
+        """The daily and monthly limits that are set, by key."""
+        given = {"max_cost_per_day": self.max_cost_per_day, "max_cost_per_month": self.max_cost_per_month}
+        return {key: amount for key, amount in given.items() if amount is not None}
+
+    @property
+    def on_cost(self) -> bool:
+        """Whether any limit needs the machines' prices."""
+        return self.max_cost_per_hour is not None or bool(self.budgets)
 
 
 class Scaling(Table):

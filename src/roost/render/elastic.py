@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from roost.model.patience import LONGEST_PATIENCE_S
 from roost.model.reserve import SMALL_CLAIM_SHARE, Reserve, reserve
 from roost.poolfile import Group, Pool
+from roost.render import fruitless
 from roost.render.knob import Knob, append
 
 
@@ -28,6 +29,7 @@ def knobs(pool: Pool, group: Group) -> Iterator[Knob]:
         return
     if rule := reserve(pool, group):
         yield from _reserve(rule)
+    yield from fruitless.knobs(pool)
     unattended = group.idle_timeout + pool.scaling.unattended_timeout
     yield Knob(
         "STARTD_NOCLAIM_SHUTDOWN",

@@ -1,15 +1,18 @@
 """A simulated provider: machines that take a while to boot, cost money, and may be taken away."""
 
 import random
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
 from roost.model.supply import Instance, InstanceState, Offering, Quota
+from roost.monitor.history import pieces
+from roost.planner.meter import LEAST_BILLED_S
 from roost.simulator.batch import SimulatedBatch
 from roost.simulator.clock import SimulatedClock
 
-LEAST_BILLED_S = 60
+_DAY_S = 86_400
 
 
 class SimulatedProvider:
@@ -27,7 +30,7 @@ class SimulatedProvider:
         self._batch = batch
         self._rng = rng
         self._meters: dict[str, tuple[Offering, float]] = {}
-        self._settled = 0.0
+        self._settled: defaultdict[int, float] = defaultdict(float)
         self.boot_s = boot_s
         self.queue_wait_s = 0.0
         """Until a machine is granted, for offerings that have a queue."""
@@ -96,7 +99,7 @@ class SimulatedProvider:
         if node_id not in self._meters:
             return
         offering, since = self._meters.pop(node_id)
-        self._settled += self._bill(offering, since)
+        self._bill(self._settled, offering, since)
         self.node_hours += (self._clock.now - since) / 3600
         self._count(offering, -1)
         self._batch.leave(node_id)
@@ -104,10 +107,19 @@ class SimulatedProvider:
 
     @property
     def cost(self) -> float:
-        return self._settled + sum(self._bill(*meter) for meter in self._meters.values())
+        return sum(self.cost_by_day)
 
-    def _bill(self, offering: Offering, since: float) -> float:
-        return offering.known_cost * max(LEAST_BILLED_S, self._clock.now - since) / 3600
+    @property
+    def cost_by_day(self) -> list[float]:
+        """The clock starts at a midnight."""
+        days = self._settled.copy()
+        for meter in self._meters.values():
+            self._bill(days, *meter)
+        return [days[day] for day in range(max(days, default=0) + 1)]
+
+    def _bill(self, days: defaultdict[int, float], offering: Offering, since: float) -> None:
+        for begins, seconds in pieces(since, max(since + LEAST_BILLED_S, self._clock.now), _DAY_S):
+            days[begins // _DAY_S] += offering.known_cost * seconds / 3600
 
     def _count(self, offering: Offering, nodes: int) -> None:
         self.cpus += offering.resources.cpus * nodes

@@ -51,6 +51,8 @@ class SimulationResult:
     finished: int
     unrunnable: int
     cost: float
+    cost_by_day: list[float]
+    """The first job is taken to arrive at midnight UTC on the first of a month."""
     ideal_cost: float
     wait_mean_s: float
     wait_p95_s: float
@@ -95,6 +97,8 @@ class World:
         )
         self.last_arrival = max((job.submitted - start for job in runnable), default=0.0)
         self._give_up_s = _GIVE_UP_S + max((job.run_s for job in runnable), default=0.0)
+        if pool.limits.max_cost_per_month is not None:
+            self._give_up_s += 31 * 86_400
 
     @property
     def all_finished(self) -> bool:
@@ -131,6 +135,7 @@ class World:
             finished=len(self.batch.waits_s),
             unrunnable=self._jobs - self.runnable,
             cost=self.provider.cost,
+            cost_by_day=self.provider.cost_by_day,
             ideal_cost=self._ideal_cost,
             wait_mean_s=sum(waits) / len(waits),
             wait_p95_s=waits[math.ceil(0.95 * len(waits)) - 1],

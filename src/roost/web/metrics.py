@@ -16,6 +16,13 @@ from roost.monitor.recorder import Published
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _SOURCES = ("htcondor", "queue", "provider", "quota", "pool file", "stored history")
+_BUDGET = (
+    ("limit", "limit", "The pool file's budget for this UTC day or month."),
+    ("spent", "spent", "What elastic machines have cost in it."),
+    ("left", "left", "What is left of the budget."),
+    ("forecast", "forecast", "What will have been spent by its end, at the present cost per hour."),
+    ("renewal_timestamp_seconds", "renews", "When the budget renews."),
+)
 
 
 def exposition(published: Published | None) -> bytes:
@@ -60,7 +67,7 @@ def _controller(published: Published) -> Iterator[Metric]:
     )
     actions = {
         (verb, outcome): published.actions[verb, outcome == "done"]
-        for verb in ("launch", "remove", "reopen")
+        for verb in ("launch", "remove", "reopen", "close")
         for outcome in ("done", "failed")
     }
     yield _metric("node_actions_total", "Nodes that the controller acted on.", actions, "action", "outcome")
@@ -105,6 +112,8 @@ def _ceilings(summary: Mapping[str, Any]) -> Iterator[Metric]:
     }
     yield _metric("cost_per_hour", "The price of the elastic nodes that exist.", costs, "group")
     yield _metric("max_cost_per_hour", "The pool file's limit on that.", {(): summary["max_cost_per_hour"]})
+    for name, key, meaning in _BUDGET:
+        yield _metric(f"budget_{name}", meaning, {b["period"]: b[key] for b in summary["budgets"]}, "period")
     yield _metric(
         "elastic_cpus", "Cores of elastic nodes, booting ones included.", {(): summary["cpus"]["elastic"]}
     )

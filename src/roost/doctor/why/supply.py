@@ -35,12 +35,17 @@ _REMEDIES = {
     Cause.OVERRIDE: (AT_LIMIT, "`roost scale GROUP auto` hands the group back to the scaler."),
     Cause.MAX_CPUS: (AT_LIMIT, "Raise limits.max_cpus in the pool file, or wait for jobs to end."),
     Cause.MAX_COST: (AT_LIMIT, "Raise limits.max_cost_per_hour in the pool file, or wait for jobs to end."),
+    Cause.BUDGET: (AT_LIMIT, "Raise that limit in the pool file, or wait. `roost status` has the figures."),
     Cause.QUOTA: (QUOTA, "`roost quota` shows what binds. Ask the provider for more, or add another region."),
     Cause.STOCK_OUT: (STOCK_OUT, "It is tried again by itself; more zones or machine types make this rarer."),
     Cause.QUEUE_FULL: (QUEUED, "More are asked for as those are granted."),
     Cause.PROVIDER: (CANNOT_GROW, "`roost doctor` checks the provider."),
     Cause.NOT_JOINING: (CANNOT_GROW, "`roost why NODE` on one of the new nodes says why."),
     Cause.UNCLAIMED: (CANNOT_GROW, "`roost why NODE` on one of the idle nodes says why."),
+    Cause.FAILING: (
+        CANNOT_GROW,
+        "Mend the job and submit it again, or end its rest with `condor_qedit JOB NumShadowStarts 0`.",
+    ),
     Cause.UNPROVED: (BOOTING, "Wait; `roost status` shows that node."),
     Cause.HOLD: (CANNOT_GROW, "`roost plan` shows what the controller waits for."),
 }

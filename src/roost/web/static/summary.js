@@ -46,13 +46,17 @@ function nodes({ nodes, groups, up }) {
     counts.map(([state, count]) => h("li", {}, stateMark(state), figure(null, whole(count)), ` ${state}`)));
 }
 
-function cost({ cost_per_hour: cost, max_cost_per_hour: limit }) {
-  return tile("Cost", limit == null ? "no limit set" : `limit ${money(limit)}`,
+function cost({ cost_per_hour: cost, max_cost_per_hour: limit, budgets }) {
+  return tile("Cost", limit == null ? !budgets.length && "no limit set" : `limit ${money(limit)}`,
     [figure("cost", money(cost)), " per hour"],
     meter([["cost", cost]], limit),
     cost != null && [
       limit > 0 && h("li", {}, figure(null, `${whole((100 * cost) / limit)}%`), " of the limit"),
       h("li", {}, figure(null, money(24 * cost)), " a day"),
+      ...budgets.map(({ period, spent, left, forecast, assumed }) =>
+        h("li", { title: "Elastic machines only: no egress, NAT or standing hosts" },
+          figure(`spent-${period}`, money(spent)),
+          ` ${assumed ? "taken as spent" : "spent"} this ${period}, ${money(left)} left, forecast ${money(forecast)}`)),
     ]);
 }
 

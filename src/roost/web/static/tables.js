@@ -71,10 +71,11 @@ function noJobs({ jobs }) {
   return jobs.idle + jobs.running + jobs.held ? "Not read yet." : "The queue is empty.";
 }
 
-function ceilings({ cpus, cost_per_hour, max_cost_per_hour, quota }) {
+function ceilings({ cpus, cost_per_hour, max_cost_per_hour, budgets, quota }) {
   return [
     { metric: "max_cpus", region: "pool file", used: cpus.elastic, limit: cpus.limit },
     { metric: "max_cost_per_hour", region: "pool file", used: cost_per_hour, limit: max_cost_per_hour, format: money },
+    ...budgets.map(({ period, spent, limit }) => ({ metric: `max_cost_per_${period}`, region: "pool file", used: spent, limit, format: money })),
     ...quota,
   ].filter(({ limit }) => limit != null);
 }

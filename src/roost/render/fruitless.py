@@ -1,0 +1,35 @@
+"""The settings with which an elastic node gets rid of what would keep it running without doing work."""
+
+import math
+from collections.abc import Iterator
+
+from roost.model.false_starts import AT_ONCE_S, MOST_DOUBLINGS, RESTING
+from roost.poolfile import Pool
+from roost.render.knob import Knob, append
+
+_IDLE_CLAIM_S = 10
+
+
+def knobs(pool: Pool) -> Iterator[Knob]:
+    yield Knob(
+        "CLAIM_WORKLIFE",
+        f'ifThenElse(Activity == "Idle" && time() - EnteredCurrentActivity >= {_IDLE_CLAIM_S},'
+        " 0, $(CLAIM_WORKLIFE))",
+        "An idle claim is given back, however long DAGMan or keep_claim_idle would hold it.",
+    )
+    starts = "TARGET.NumShadowStarts"
+    failures = f"({starts} + min({{TARGET.NumHolds ?: 0, {starts}}}))"
+    first_s = math.ceil(pool.scaling.claim_timeout.total_seconds())
+    yield Knob(
+        "RoostResting",
+        f"TARGET.JobStatus == 1 && {failures} >= {RESTING}"
+        f" && TARGET.RemoteWallClockTime < {AT_ONCE_S} * {starts} && time() - TARGET.JobCurrentStartDate"
+        f" < {first_s} * pow(2, min({{{failures} - {RESTING}, {MOST_DOUBLINGS}}}))",
+        "A job that keeps failing at once rests between its tries, for twice as long each time.",
+    )
+    yield append("STARTD_ATTRS", ["RoostResting"])
+    yield Knob(
+        "START",
+        '($(START)) && eval(ifThenElse(TARGET.JobUniverse > 0, "RoostResting", "false")) =!= true',
+        "Through eval, so that the scaler's queries do not take it for a lasting refusal.",
+    )
