@@ -62,7 +62,8 @@ def test_each_account_can_do_its_job_and_no_more(cloud, deployment):
     assert iam.permissions(worker, secret) == {"secretmanager.versions.access", "logging.logEntries.create"}
     assert iam.permissions(worker, f"{PROJECT}/secrets/other") == {"logging.logEntries.create"}
     manager = deployment.account("manager")
-    assert all(permission.startswith("compute.") for permission in iam.permissions(manager, PROJECT))
+    beyond = {each for each in iam.permissions(manager, PROJECT) if not each.startswith("compute.")}
+    assert beyond == {"cloudquotas.quotas.get"}
     assert "compute.instances.delete" not in iam.permissions(manager, PROJECT)
     assert "iam.serviceAccounts.actAs" in iam.permissions(manager, f"{PROJECT}/serviceAccounts/{worker}")
 
