@@ -14,6 +14,7 @@ from roost.providers.slurm.batch_job import sbatch_options
 from roost.providers.slurm.cluster import ScriptOutput
 from roost.providers.slurm.listing import Listing
 from roost.providers.slurm.tables import request_of
+from roost.state import StateDir
 from tests.support.pools import HEAD, roost
 
 
@@ -127,3 +128,9 @@ def test_simulate_adds_the_queue_wait_and_bills_none_of_it(tmp_path):
     )
     assert queued["wait_mean_s"] - at_once["wait_mean_s"] == pytest.approx(7200, abs=10)
     assert queued["cost"] == pytest.approx(at_once["cost"], abs=0.01) and queued["nodes_launched"] == 1
+
+
+def test_a_controller_on_a_host_needs_an_account_on_the_cluster(tmp_path):
+    pool = kinds.parse(example_text("slurm").replace("ssh = ", "# "), tmp_path / "pool.toml")
+    [finding] = kinds.drivers(pool, StateDir(tmp_path))["slurm"].findings("hpc")
+    assert finding.id == "slurm-no-login"

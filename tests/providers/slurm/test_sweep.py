@@ -21,7 +21,7 @@ def test_run_brings_htcondor_borrows_nodes_and_leaves_none(slurm, pools):
         arguments = "-c 'echo $(Process) $_CONDOR_AssignedGPUs'"
         output = out.$(Process)
         request_memory = 64
-        queue request_gpus in (0 0 0 1)"""
+        queue request_gpus in 0 0 0 1"""
     )
     assert "4 jobs succeeded" in pool.roost("run", "sweep.sub", env={"SBATCH_PARTITION": "closed"}).stderr
     outputs = [(pool.directory / f"out.{number}").read_text() for number in range(4)]

@@ -96,10 +96,9 @@ def by_node(allocations: Iterable[Allocation]) -> dict[str, Allocation]:
 
 def instance(allocation: Allocation) -> Instance:
     state, reason, failure = InstanceState.RUNNING, "", None
-    job = f"Slurm job {allocation.job}"
+    job, why = f"Slurm job {allocation.job}", f" ({allocation.reason})" if allocation.reason else ""
     if allocation.state == PENDING:
-        state, reason = InstanceState.QUEUED, f"{job} is pending"
-        reason += f" ({allocation.reason})" if allocation.reason else ""
+        state, reason = InstanceState.QUEUED, f"{job} is pending{why}"
         if refusals.never_starts(allocation.reason):
             fix = refusals.advice(allocation.group, allocation.reason)
             failure = Failure(FailureKind.OTHER, f"Slurm can never start it ({allocation.reason}); {fix}")
@@ -109,7 +108,7 @@ def instance(allocation: Allocation) -> Instance:
         state = InstanceState.STARTING
     elif not allocation.live:
         state = InstanceState.STOPPED if allocation.asked else InstanceState.DELETING
-        reason = f"{job} is {allocation.state}"
+        reason = f"{job} is {allocation.state}{why}"
         failure = Failure(FailureKind.BOOT, allocation.last_words) if allocation.last_words else None
     return Instance(
         allocation.node,

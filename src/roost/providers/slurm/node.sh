@@ -1,6 +1,7 @@
 #!/bin/sh
 # The batch script of one allocation: an HTCondor node, until shortly before the time limit.
 # It starts in the pool's directory on the cluster, and its argument is the node's id. It holds no secret.
+# shellcheck disable=SC2154,SC2086  # The settings are filled in, and as_root is a list of words.
 set -u
 @SETTINGS@
 node=$1 pool=$PWD

@@ -27,6 +27,9 @@ NO_HTCONDOR = Rule("slurm-no-htcondor", Severity.ERROR, "The nodes would have no
 LOOPBACK = Rule(
     "slurm-nodes-elsewhere", Severity.ERROR, "The manager listens on loopback, and the nodes are other hosts."
 )
+NO_LOGIN = Rule(
+    "slurm-no-login", Severity.ERROR, "The controller is on a manager, and has no account to use."
+)
 
 _LOOK = """
 for tool in sbatch squeue scancel scontrol sinfo timeout; do
@@ -52,6 +55,11 @@ class PartitionNode(NamedTuple):
 
 
 def findings(cluster: Cluster) -> list[Finding]:
+    login = cluster.table.ssh
+    if cluster.pool.with_role("manager") and not cluster.pool.local and not (login and login.user):
+        message = f"Provider {cluster.name}: the controller on the manager would submit as root."
+        fix = f'Add ssh = {{ host = "LOGIN-NODE", user = "ACCOUNT" }} to providers.{cluster.name}.'
+        return [NO_LOGIN(message, fix)]
     try:
         return list(_findings(cluster))
     except ProviderUnavailable as error:

@@ -94,11 +94,15 @@ class SlurmAllocations:
         )
         with self._writing():
             done = cluster.run(script, 45 + len(new) / 4)
-            made = filter(None, (re.match(r"(\S+) (\d+)", line) for line in done.said("submitted")))
+            rows = filter(None, (re.match(r"(\S+) (\d+)", line) for line in done.said("submitted")))
             kind = offering.machine, job.offering.config
-            self._listing.amend(Allocation(int(each[2]), each[1], *kind, since=time.time()) for each in made)
+            made = [Allocation(int(row[2]), row[1], *kind, since=time.time()) for row in rows]
+            self._listing.amend(made)
             if done.status == _NOT_SET_UP:
                 raise ProviderRefused("the cluster has no HTCondor for this pool; run `roost up`")
+            if done.status and not refusals.is_silent(done):
+                refused = set(new) - {each.node for each in made}
+                cluster.run(f'cd "$pool/asked" && rm -f {shlex.join(refused)}')
             if done.status:
                 raise refusals.of_sbatch(offering.group, done)
 
