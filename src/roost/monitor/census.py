@@ -10,10 +10,11 @@ from roost.model.pool_view import DaemonFault, Node, PoolView
 from roost.model.resources import Resources
 from roost.model.snapshot import Phase, Snapshot, Supply
 from roost.model.supply import InstanceState
+from roost.planner.fleet import UNBORN
 from roost.poolfile import Pool
 
 JOINED = ("busy", "idle", "draining", "owner")
-STATES = (*JOINED, "booting", "stopping", "missing", "unknown")
+STATES = (*JOINED, "booting", "queued", "stopping", "missing", "unknown")
 _NOTHING = Resources()
 
 
@@ -109,7 +110,9 @@ def _machines(snapshot: Snapshot) -> Iterator[NodeEntry]:
             continue
         elif instance.state in (InstanceState.STOPPED, InstanceState.DELETING) or phase is Phase.LEAVING:
             state = "stopping"
-        elif phase in (None, Phase.INTENDED, Phase.REQUESTED, Phase.BOOTING):
+        elif instance.state is InstanceState.QUEUED:
+            state, note = "queued", instance.reason
+        elif phase is None or phase in UNBORN:
             state = "booting"
         else:
             state, note = "missing", "its machine runs, and its ad is gone"
@@ -120,9 +123,10 @@ def _machines(snapshot: Snapshot) -> Iterator[NodeEntry]:
         if offering and instance and record and instance.config != offering.config:
             total, price = total._replace(cpus=record.cpus), record.cost_per_hour or price  # As bought.
         if instance and instance.state is InstanceState.STOPPED:
-            price, note = 0.0, "its machine has stopped"
+            price, note = 0.0, instance.reason or "its machine has stopped"
             if instance.boot_failure:
                 note = f"its machine failed to boot: {instance.boot_failure}"
+        price = 0.0 if state == "queued" else price
         group, machine, zone = key.split("/", 2)
         entry = NodeEntry(name, state, group, machine, zone, total, elastic=True, note=note)
         yield replace(entry, cost_per_hour=price or 0.0, priced=price is not None)

@@ -139,6 +139,15 @@ def test_the_sites_limit_is_a_back_off_and_keeps_what_was_submitted(make):
         assert 0 < len(provider.instances()) == len(small.jobs()) < 5
 
 
+def test_the_token_is_renewed_while_an_allocation_waits(slurm, make):
+    provider = make(CLOSED)
+    submit(provider, "patient")
+    token = max(slurm.home.glob("roost/*/tokens/borrowed"), key=lambda path: path.stat().st_mtime)
+    first = token.read_text()
+    provider.maintain()
+    assert token.read_text() != first and token.stat().st_mode & 0o777 == 0o600
+
+
 def test_a_node_that_cannot_start_says_why(slurm, make):
     provider = make(CLOSED)
     submit(provider, "blind")

@@ -1,5 +1,6 @@
 """One provider's cluster: running shell scripts where its commands are, here or on a login node."""
 
+import contextlib
 import functools
 import re
 import shlex
@@ -68,8 +69,9 @@ class Cluster:
 
     def disconnect(self) -> None:
         """Close the shared connection, if it is roost's own."""
-        if self.table.ssh and self._sharing:
-            subprocess.run(self._ssh("-Oexit"), cwd=self._cwd, capture_output=True, check=False)
+        with contextlib.suppress(OSError):
+            if self.table.ssh and self._sharing:
+                subprocess.run(self._ssh("-Oexit"), cwd=self._cwd, capture_output=True, check=False)
 
     @property
     def _prelude(self) -> str:

@@ -5,8 +5,7 @@ import functools
 import re
 import shlex
 import time
-from collections.abc import Iterator, Sequence
-from datetime import timedelta
+from collections.abc import Iterable, Iterator, Sequence
 
 from roost.errors import ProviderRefused, ProviderUnavailable
 from roost.model.supply import Instance, InstanceState, Offering, Quota
@@ -15,12 +14,8 @@ from roost.providers.slurm.allocations import CANCELLING, PENDING, Allocation
 from roost.providers.slurm.batch_job import BatchJob
 from roost.providers.slurm.cluster import Cluster
 from roost.providers.slurm.listing import Listing
-from roost.providers.slurm.tables import request_of
-from roost.render.security import WORKER_RIGHTS, worker_identity
-from roost.state.tokens import Issuer
+from roost.providers.slurm.node_tokens import NodeTokens
 
-_RENEW_S = 600
-_TOKEN_SLACK = timedelta(minutes=30)
 _NOT_SET_UP = 78
 
 # A mark in `asked` lasts until the node is deleted. So an allocation that ends by itself is reported once.
@@ -37,7 +32,7 @@ for node in {nodes}; do
 done
 """
 _LOGS_KEPT = 100
-_FORGET = """
+_UNMARK = """
 cd "$pool/asked" 2>/dev/null || exit 0
 rm -f {nodes}
 cd ../logs && ls -t | tail -n +{first_to_go} | while read -r log; do
@@ -58,8 +53,7 @@ class SlurmAllocations:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._listing = listing_of(cluster)
-        self._renewed: dict[str, tuple[float, str]] = {}
-        """By group: when its token was last sent, and a sign of the key that it was signed with."""
+        self._tokens = NodeTokens(cluster)
 
     @functools.cached_property
     def _jobs(self) -> dict[str, BatchJob]:
@@ -86,7 +80,7 @@ class SlurmAllocations:
         job, cluster = self._jobs[offering.key], self._cluster
         script = _SUBMIT.format(
             not_set_up=_NOT_SET_UP,
-            token=self._sending_token(offering.group),
+            token=self._tokens.sending(offering.group),
             script=shlex.quote(job.script),
             nodes=shlex.join(new),
             options=shlex.join(job.options),
@@ -100,10 +94,9 @@ class SlurmAllocations:
             self._listing.amend(made)
             if done.status == _NOT_SET_UP:
                 raise ProviderRefused("the cluster has no HTCondor for this pool; run `roost up`")
-            if done.status and not refusals.is_silent(done):
-                refused = set(new) - {each.node for each in made}
-                cluster.run(f'cd "$pool/asked" && rm -f {shlex.join(refused)}')
             if done.status:
+                if not refusals.is_silent(done):
+                    self._unmark(set(new) - {each.node for each in made})
                 raise refusals.of_sbatch(offering.group, done)
 
     def delete(self, instances: Sequence[Instance]) -> None:
@@ -130,7 +123,7 @@ class SlurmAllocations:
             with self._writing():
                 self._listing.amend(each._replace(state=CANCELLING) for each in self._withdraw(doubles))
         for group in {each.group for each in pending} & self._cluster.groups.keys():
-            self._renew_token(group)
+            self._tokens.renew(group)
 
     def _allocations(self) -> list[Allocation]:
         """Of the providers on one cluster, the first also answers for groups that none of them has."""
@@ -166,34 +159,13 @@ class SlurmAllocations:
         return [each for each in queued if str(each.job) in cancelled]
 
     def _forget(self, deleted: Sequence[Allocation]) -> None:
-        nodes = shlex.join(each.node for each in deleted)
-        self._cluster.run(_FORGET.format(nodes=nodes, first_to_go=_LOGS_KEPT + 1))
+        self._unmark(each.node for each in deleted)
         self._listing.amend(
             each._replace(asked=False, state=CANCELLING if each.live else each.state) for each in deleted
         )
 
-    def _renew_token(self, group: str) -> None:
-        """A node copies the token when it starts, which may be days after it was submitted."""
-        sent, key = self._renewed.get(group, (0.0, ""))
-        now = time.time(), Issuer(self._cluster.state, self._cluster.pool.domain).worker_token(group)
-        if now[0] - sent > _RENEW_S or now[1] != key:
-            done = self._cluster.run(f'cd "$pool" || exit\n{self._sending_token(group)}')
-            if done.status:
-                raise ProviderUnavailable(f"cannot renew the token of {group}: {done.complaint}")
-            self._renewed[group] = now
-
-    def _sending_token(self, group: str) -> str:
-        """Lines of script. The shell's own printf writes it, so it is in no process's arguments."""
-        pool = self._cluster.pool
-        issuer = Issuer(self._cluster.state, pool.domain)
-        if pool.htcondor.collectors:
-            text = issuer.worker_token(group)
-        else:
-            life = timedelta(minutes=request_of(pool.groups[group]).minutes) + _TOKEN_SLACK
-            token = issuer.issue(worker_identity(group, pool.domain), WORKER_RIGHTS, life)
-            text = f"# expires {int(time.time() + life.total_seconds())}\n{token}"
-        draft = f"tokens/.{group}"
-        return f"printf '%s\\n' {shlex.quote(text)} >{draft} && mv {draft} tokens/{group} || exit"
+    def _unmark(self, nodes: Iterable[str]) -> None:
+        self._cluster.run(_UNMARK.format(nodes=shlex.join(nodes), first_to_go=_LOGS_KEPT + 1))
 
 
 def cancel(cluster: Cluster, doomed: Sequence[Allocation]) -> None:

@@ -3,7 +3,7 @@
 import { byId, empty, h, meter, show } from "roost/dom";
 import { capital, counted, gib, money, whole } from "roost/format";
 
-export const STATES = ["busy", "idle", "booting", "draining", "owner", "stopping", "missing", "unknown"];
+export const STATES = ["busy", "idle", "booting", "queued", "draining", "owner", "stopping", "missing", "unknown"];
 export const MOST_CARDS = 12;
 const JOINED = new Set(["busy", "idle", "draining", "owner"]);
 export const LEADING_USERS = 8;
