@@ -22,6 +22,7 @@ _MARKS = {
     "busy": ("█", "blue"),
     "idle": ("·", ""),
     "booting": ("○", "yellow"),
+    "queued": ("◌", "yellow"),
     "draining": ("/", "magenta"),
     "owner": ("•", "cyan"),
     "stopping": ("-", "dim"),
