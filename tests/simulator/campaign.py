@@ -10,6 +10,7 @@ import logging
 import random
 import tempfile
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 from roost.controller.store import Store
@@ -98,7 +99,7 @@ class Run:
         self.clock, self.weather = SimulatedClock(), Weather(rng)
         reserves = {name: rule for name, g in self.pool.groups.items() if (rule := reserve(self.pool, g))}
         habits = Habits(pack=rng.random() < 0.7, max_running=rng.choice((4, 10_000)), reserves=reserves)
-        self.condor = SimulatedBatch(self.clock, habits)
+        self.condor = SimulatedBatch(self.clock, replace(habits, patience_s=600 if seed % 4 == 1 else 0))
         self.batch = FaultyBatch(self.condor, self.clock, self.weather)
         self.provider = FaultyProvider(
             self.clock, self.condor, _offerings(self.pool), rng.choice((5, 40, 90)), rng
