@@ -210,7 +210,7 @@ def measure(scale, distinct):
 
 
 def main():
-    cases = {"tenth": (0.1, False), "full": (1, False), "distinct": (1, True)}
+    cases = {"tenth": (0.1, False), "full": (1, False), "distinct-tenth": (0.1, True), "distinct": (1, True)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--case", choices=cases, action="append", help="by default all")
     parser.add_argument("--json", action="store_true")

@@ -11,7 +11,17 @@ from roost.condor.library import classad
 
 _STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
 _NAME = re.compile(r"(?<![\w.])(?:(\w+)\.)?([a-z_]\w*)\b(?!\s*\()")
+_JSON = json.JSONDecoder(strict=False)
 _KEYWORDS = frozenset({"true", "false", "undefined", "error", "is", "isnt"})
+
+
+# A long queue has the same few names and outlines in each of its rows.
+_lower = functools.lru_cache(maxsize=4096)(str.lower)
+
+
+@functools.lru_cache(maxsize=4096)
+def _shared(outline: tuple[Any, ...]) -> tuple[Any, ...]:
+    return outline
 
 
 class Ad:
@@ -20,15 +30,29 @@ class Ad:
     One conversion of the whole ad costs less than looking up a few of its attributes.
     """
 
-    __slots__ = ("raw", "values")
+    __slots__ = ("_outline", "raw", "values")
 
     def __init__(self, raw: Any) -> None:
         self.raw = raw
         try:
-            pairs = json.loads(raw.formatJson(), strict=False).items()
+            pairs = _JSON.decode(raw.formatJson()).items()
         except ValueError:
             pairs = _readable(raw)
-        self.values: dict[str, Any] = {name.lower(): value for name, value in pairs}
+        self.values: dict[str, Any] = {_lower(name): value for name, value in pairs}
+        self._outline: tuple[Any, ...] | None = None
+
+    @property
+    def outline(self) -> tuple[Any, ...]:
+        """Equal for two ads that differ only in their numbers and job ids, and so read the same names."""
+        if self._outline is None:
+            rest = [
+                v if type(v) is str else None if type(v) is int else repr(v) for v in self.values.values()
+            ]
+            names = list(self.values)
+            if "jobids" in self.values:
+                rest[names.index("jobids")] = None
+            self._outline = _shared((*names, *rest))
+        return self._outline
 
     def expression(self, name: str) -> str | None:
         """The text of an attribute that is not a constant."""
@@ -41,7 +65,9 @@ class Ad:
 
     def number(self, name: str, default: float = 0, target: Any = None) -> float:
         value = self.values.get(name)
-        if self.expression(name):
+        if type(value) is int and -(2**62) < value < 2**62:
+            return value
+        if type(value) is str and self.expression(name):
             try:
                 value = self.raw.lookup(name).eval(self.raw, target) if target else self.raw.eval(name)
             except ValueError:  # It gave text that is not UTF-8.
@@ -82,7 +108,7 @@ def _readable(raw: Any) -> list[tuple[str, Any]]:
     pairs: list[tuple[str, Any]] = []
     for name in raw:
         with contextlib.suppress(ValueError):
-            pairs += json.loads(_as_json(classad.ClassAd({name: raw.lookup(name)})), strict=False).items()
+            pairs += _JSON.decode(_as_json(classad.ClassAd({name: raw.lookup(name)}))).items()
     return pairs
 
 

@@ -3,6 +3,7 @@
 The bindings block with the GIL held, some of them for ever, so only a process can be given a deadline.
 """
 
+import ctypes
 import gc
 import signal
 import subprocess
@@ -121,6 +122,8 @@ def _serve(line: Connection) -> None:
     signal.signal(signal.SIGTTOU, signal.SIG_IGN)
     warnings.simplefilter("ignore")  # The bindings warn when a machine has no HTCondor configuration.
     htcondor.version()
+    # The C library would keep what the largest answer ever took.
+    trim = getattr(ctypes.CDLL(None), "malloc_trim", int)
     try:
         while True:
             call = line.recv()
@@ -128,6 +131,7 @@ def _serve(line: Connection) -> None:
             gc.disable()
             line.send(_answer(*call))
             gc.enable()
+            trim(0)
     except (EOFError, ConnectionError):
         return
 

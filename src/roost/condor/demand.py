@@ -21,13 +21,7 @@ ATTRIBUTES = (
     *("jobstatus", "jobuniverse", "user", "requirements", "concurrencylimits", "deferraltime"),
     *("requestcpus", "requestmemory", "requestdisk", "requestgpus"),
 )
-_PAST_AND_ACCOUNT = (
-    "numshadowstarts",
-    "numholds",
-    "remotewallclocktime",
-    "jobcurrentstartdate",
-    "accountinggroup",
-)
+PAST = ("numshadowstarts", "numholds", "remotewallclocktime", "jobcurrentstartdate")
 _FACTORY = (
     *("totalsubmitprocs", "jobmaterializenextprocid", "jobmaterializepaused", "jobmaterializelimit"),
     *("jobspresent", "jobsheld"),
@@ -56,7 +50,8 @@ def false_starts(job: Ad) -> FalseStarts | None:
     if not (starts := int(job.number("numshadowstarts"))):
         return None
     past = int(job.number("numholds")), job.number("remotewallclocktime"), job.number("jobcurrentstartdate")
-    return FalseStarts.of(starts, *past)
+    # One that runs on a timetable comes back on purpose.
+    return None if job.number("deferraltime") > past[-1] else FalseStarts.of(starts, *past)
 
 
 def account(job: Ad) -> str:
@@ -84,7 +79,7 @@ def counts(schedd: Any) -> Counts:
 
 def waiting(schedd: Any, also: Collection[str], only: str = "true") -> Iterator[Waiting]:
     """`also` names the job attributes that machines read; `only` is a constraint on the jobs."""
-    projection = list({*ATTRIBUTES, *_PAST_AND_ACCOUNT, "jobbatchname", *also, *names_in(only)})
+    projection = list({*ATTRIBUTES, *PAST, "accountinggroup", "jobbatchname", *also, *names_in(only)})
     yield from grouped(schedd, f"{WAITING} && {only}", projection)
     yield from to_come(schedd, projection, only)
 

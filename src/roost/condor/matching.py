@@ -18,7 +18,7 @@ from roost.condor import demand
 from roost.condor.ads import Ad, as_number, names_in
 from roost.condor.adverts import Rounding
 from roost.condor.library import classad
-from roost.condor.patience import patience_of
+from roost.condor.patience import OWN, patience_of
 from roost.model.job_sample import JobSample
 from roost.model.pool_view import Shape
 from roost.model.resources import Resources
@@ -29,6 +29,8 @@ from roost.units import counted, format_mib
 _SIZE_CLAUSE = re.compile(r"\(TARGET\.(Cpus|Memory|Disk|GPUs) >= Request\1\)", re.IGNORECASE)
 _NOT_YET_CLAUSE = "((time() + ScheddInterval) >= (DeferralTime - DeferralPrepTime))"
 _REQUESTS = ("requestcpus", "requestmemory", "requestdisk", "requestgpus")
+_BOOKKEEPING = frozenset({"id", "jobids", "jobcount", "qdate"})
+_READ_HERE = (*demand.PAST, "deferraltime", "deferralpreptime", "scheddinterval", OWN)
 _PARALLEL_UNIVERSE = 11
 
 
@@ -71,40 +73,46 @@ class Matcher:
         self._policy_reads = frozenset().union(*(target.ad.reads(["start"]) for target in targets))
         self._machine_names = frozenset().union(*(target.ad.values for target in targets))
         self._willing: dict[tuple[str, str], tuple[tuple[EmptyMachine, ...], str]] = {}
+        self._deciding: dict[int, list[str] | None] = {}
+        """By outline: the numbers, other than its size, that a job's shape depends on."""
         self._classes: dict[frozenset[str], list[list[EmptyMachine]]] = {}
         self._fits: dict[tuple[int, Resources], Mapping[str, Resources]] = {}
         self._shared: dict[tuple[tuple[str, Resources], ...], Mapping[str, Resources]] = {}
 
     def shapes(self, waiting: Iterable[demand.Waiting]) -> tuple[Shape, ...]:
         """Groups that would take the same of the same machines become one shape."""
-        merged: dict[tuple[object, ...], tuple[Shape, Counter[float], list[JobSample]]] = {}
+        merged: dict[tuple[object, ...], tuple[Shape, list[demand.Waiting]]] = {}
+        known: dict[object, list[demand.Waiting]] = {}
         for group in waiting:
-            shape = self._shape(group.job)
-            key = (
-                shape.user,
-                id(shape.fits),
-                shape.mismatch,
-                id(shape.limits),
-                shape.not_before,
-                shape.patience,
-                shape.needs,
-                shape.false_starts,
-                shape.account,
-            )
-            if key not in merged:
-                merged[key] = shape, Counter(), []
-            _, by_time, samples = merged[key]
-            by_time[group.job.number("qdate")] += group.count
-            samples.append(demand.sample(group))
-        return tuple(
-            replace(
-                shape,
-                count=by_time.total(),
-                queued=() if 0 in by_time else tuple(sorted(by_time.items())),
-                sample=JobSample.of(samples),
-            )
-            for shape, by_time, samples in merged.values()
-        )
+            likeness = self._likeness(group.job)
+            if (peers := known.get(likeness)) is None:
+                shape = self._shape(group.job)
+                key = (
+                    *(shape.user, id(shape.fits), shape.mismatch, id(shape.limits), shape.not_before),
+                    *(shape.patience, shape.needs, shape.false_starts, shape.account),
+                )
+                peers = known[likeness] = merged.setdefault(key, (shape, []))[1]
+            peers.append(group)
+        return tuple(_with_jobs(shape, groups) for shape, groups in merged.values())
+
+    def _likeness(self, job: Ad) -> object:
+        """Equal for jobs that are sure to have one shape."""
+        outline = id(job.outline)
+        if outline not in self._deciding:
+            computed = [name for name in _REQUESTS if job.expression(name)]
+            sized_by_machine = not self._machine_names.isdisjoint(job.reads(computed) - job.values.keys())
+            only_sizes = job.reads(_REQUESTS) | _BOOKKEEPING
+            otherwise = job.reads([*(job.values.keys() - only_sizes - {"requirements"}), "jobuniverse"])
+            deciding = self._names_read(job) | otherwise | job.reads(_READ_HERE)
+            numbers = [name for name in deciding if type(job.values.get(name)) is int]
+            self._deciding[outline] = None if sized_by_machine else numbers
+        names = self._deciding[outline]
+        if names is None or (request := request_of(job)) is None:
+            return job
+        return outline, request, *[job.values[name] for name in names]
+
+    def _names_read(self, job: Ad) -> frozenset[str]:
+        return job.reads(names_in(requirements_of(job)) | self._policy_reads | {"jobuniverse"})
 
     def _shape(self, job: Ad) -> Shape:
         request, needs = request_of(job), ""
@@ -133,8 +141,7 @@ class Matcher:
 
     def _willing_targets(self, job: Ad) -> tuple[tuple[EmptyMachine, ...], str]:
         """Those that would take the job if it were small enough, and its `Shape.needs`."""
-        requirements = requirements_of(job)
-        names = job.reads(names_in(requirements) | self._policy_reads | {"jobuniverse"})
+        requirements, names = requirements_of(job), self._names_read(job)
         key = requirements, job.signature(sorted(names))
         if key not in self._willing:
             if names not in self._classes:
@@ -173,6 +180,16 @@ class Matcher:
         return "no machine type meets their requirements"
 
 
+def _with_jobs(shape: Shape, groups: Sequence[demand.Waiting]) -> Shape:
+    by_time: Counter[float] = Counter()
+    for job, count in groups:
+        by_time[job.number("qdate")] += count
+    queued = () if 0 in by_time else tuple(sorted(by_time.items()))
+    return replace(
+        shape, count=by_time.total(), queued=queued, sample=JobSample.of(map(demand.sample, groups))
+    )
+
+
 def _classes(targets: Iterable[EmptyMachine], names: frozenset[str]) -> list[list[EmptyMachine]]:
     alike: dict[str, list[EmptyMachine]] = {}
     for target in targets:
@@ -195,31 +212,30 @@ def _expression(text: str) -> Any:
 
 
 def request_of(job: Ad, machine: Any = None) -> Resources | None:
-    cpus, memory_mib, disk_kib, gpus = (
-        job.number(name, math.nan, machine) if name in job.values else default
-        for name, default in zip(_REQUESTS, (1, 0, 0, 0), strict=True)
-    )
-    amounts = (max(1, cpus), memory_mib, disk_kib / 1024, 0 if math.isnan(gpus) else gpus)
+    given, number = job.values, job.number
+    cpus = number("requestcpus", math.nan, machine) if "requestcpus" in given else 1
+    memory_mib = number("requestmemory", math.nan, machine) if "requestmemory" in given else 0
+    disk_kib = number("requestdisk", math.nan, machine) if "requestdisk" in given else 0
+    gpus = number("requestgpus", 0, machine) if "requestgpus" in given else 0
     if math.isnan(cpus + memory_mib + disk_kib):
         return None
-    return Resources(*(max(0, math.ceil(amount)) for amount in amounts))
+    return _whole(cpus, memory_mib, math.ceil(disk_kib / 1024), gpus)
+
+
+@functools.lru_cache(maxsize=16_384)
+def _whole(cpus: float, *others: float) -> Resources:
+    return Resources(max(1, math.ceil(cpus)), *(max(0, math.ceil(amount)) for amount in others))
 
 
 def _takes(asked: Iterable[tuple[EmptyMachine, Resources | None]]) -> dict[str, Resources]:
-    takes = {}
+    takes, last, rounded = {}, None, Resources()
     for target, request in asked:
-        if request is not None and (taken := _taken(request, target.capacity, target.rounding)):
-            takes[target.key] = taken
+        if request is not None and target.capacity.holds(request):
+            if last != (last := (request, target.rounding)):
+                rounded = _rounded(*last)
+            # A node that cannot grant the rounded request grants the exact one.
+            takes[target.key] = rounded if target.capacity.holds(rounded) else request
     return takes
-
-
-@functools.lru_cache(maxsize=65_536)
-def _taken(request: Resources, capacity: Resources, rounding: Rounding) -> Resources | None:
-    if not capacity.holds(request):
-        return None
-    rounded = _rounded(request, rounding)
-    # A node that cannot grant the rounded request grants the exact one.
-    return rounded if capacity.holds(rounded) else request
 
 
 @functools.lru_cache(maxsize=16_384)

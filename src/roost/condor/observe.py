@@ -82,7 +82,8 @@ def observe(question: Question) -> Answer:
         return _Listing(counts, waiting, patience.runs(schedd, waiting, question.patience_s))
 
     listings, silent = queues.ask(source, listing).partial()
-    job_reads = frozenset().union(*(read_by(job) for _, each in listings for job, _ in each.waiting))
+    examples = {id(job.outline): job for _, each in listings for job, _ in each.waiting}
+    job_reads = frozenset().union(*map(read_by, examples.values()))
     startds = slots.query(source, job_reads)
     live_reads = _policy_reads([slots_of[0] for slots_of in startds])
     if not live_reads <= policy_reads:

@@ -14,7 +14,12 @@ class Resources(NamedTuple):
     gpus: int = 0
 
     def holds(self, request: "Resources") -> bool:
-        return all(have >= need for have, need in zip(self, request, strict=True))
+        return (
+            self[0] >= request[0]
+            and self[1] >= request[1]
+            and self[2] >= request[2]
+            and self[3] >= request[3]
+        )
 
     def plus(self, other: "Resources", times: int = 1) -> "Resources":
         return Resources(*(a + b * times for a, b in zip(self, other, strict=True)))

@@ -23,6 +23,7 @@ def knobs(pool: Pool) -> Iterator[Knob]:
     yield Knob(
         "RoostResting",
         f"TARGET.JobStatus == 1 && {failures} >= {RESTING}"
+        " && (TARGET.DeferralTime ?: 0) <= TARGET.JobCurrentStartDate"
         f" && TARGET.RemoteWallClockTime < {AT_ONCE_S} * {starts} && time() - TARGET.JobCurrentStartDate"
         f" < {first_s} * pow(2, min({{{failures} - {RESTING}, {MOST_DOUBLINGS}}}))",
         "A job that keeps failing at once rests between its tries, for twice as long each time.",
