@@ -194,6 +194,7 @@ class Network:
             self.bridge = f"roost{slot}"
             self.subnet = f"198.18.{slot}"  # reserved for testing, so it hides no real network
             self.gateway = f"{self.subnet}.1"
+            self.second_gateway = f"{self.subnet}.254"  # For a server that hosts must tell from the others.
             self.directory = _disk_space() / f"roost-test-hosts-{slot}"
             self.cgroup = _cgroup2_root() / f"roost-test-hosts-{slot}"
             self._sweep()  # after an earlier holder of the slot that was killed
@@ -201,7 +202,8 @@ class Network:
             self.directory.mkdir(mode=0o700)
             # Left to itself a bridge changes its hardware address as hosts come and go.
             _ip(f"link add {self.bridge} address 02:00:c6:12:{slot:02x}:01 up type bridge")
-            _ip(f"address add {self.gateway}/24 dev {self.bridge}")
+            for address in (self.gateway, self.second_gateway):
+                _ip(f"address add {address}/24 dev {self.bridge}")
             self._set_up_ssh()
             # The signal that a process asks for at its parent's death comes when the parent *thread* ends.
             self._parent = undo.enter_context(ThreadPoolExecutor(max_workers=1))

@@ -11,6 +11,7 @@ from roost.state import StateDir
 from tests.hosts import images
 from tests.hosts.harness import wait_for
 from tests.providers.gce.deploy.hosted import HostedPool
+from tests.standin.families.buckets import Buckets
 from tests.standin.families.iam import Iam
 from tests.standin.families.instances import Instances
 from tests.standin.families.secrets import Secrets
@@ -29,11 +30,22 @@ provider = "google"
 size = { max = 5 }
 idle_timeout = "5s"
 machines = [{ type = "n2-standard-2", price = 0.03 }]
-gce = { zones = ["us-east1-b"], setup = "setup.sh" }
+gce = { zones = ["us-east1-b"], setup = "setup.sh", buckets = { data = "write" } }
 """
-# Afterwards a node that tried to install anything would fail.
-SETUP = "echo 'baked in' > /opt/software\r\nrm /etc/apt/sources.list\r\n"
-JOB = "#!/bin/sh\nuntil [ -e /run/finish ]; do sleep 0.5; done\ncat /opt/software\n"
+# It reboots once, as a driver's installer does. Afterwards a node that tried to install anything would fail.
+SETUP = (
+    "[ -e /opt/software ] || { echo -n baked > /opt/software; reboot; exit; }\r\n"
+    "echo ' in' >> /opt/software\r\nrm /etc/apt/sources.list\r\n"
+)
+JOB = "#!/bin/sh\nuntil [ -e /run/finish ]; do sleep 0.5; done\ncat /opt/software\ntr a-z A-Z <given >made\n"
+SUBMIT = """
+executable = job.sh
+output = out
+log = log
+transfer_input_files = gs://data/in/given
+transfer_output_remaps = "made = gs://data/out/made"
+queue
+"""
 SITE_FIREWALL = """
 table inet site {
     chain inward {
@@ -54,8 +66,16 @@ class Hybrid(HostedPool):
         (directory / "setup.sh").write_text(SETUP)
         self.pool, self.state = kinds.load(directory / "pool.toml"), StateDir(directory / ".roost")
 
-    def launch(self, name):
-        provider = kinds.drivers(self.pool, self.state)["gce"].provider("google")
+    def provider(self, machine="n2-standard-2"):
+        file = self.directory / "variant.toml"
+        file.write_text((self.directory / "pool.toml").read_text().replace("n2-standard-2", machine))
+        return kinds.drivers(kinds.load(file), self.state)["gce"].provider("google")
+
+    def last_lines(self, name):
+        return next(each.boot_failure for each in self.provider().instances() if each.id == name)
+
+    def launch(self, name, **machine):
+        provider = self.provider(**machine)
         provider.launch(provider.offerings()[0], [name])
 
         def made():
@@ -77,6 +97,7 @@ def hybrid(module_network, tmp_path_factory):
     head = module_network.add("cm")
     with Guests(module_network, image="bare") as guests:
         hybrid = Hybrid(guests, head, tmp_path_factory.mktemp("hybrid"))
+        hybrid.cloud[Buckets].items["data"] = {"in/given": b"stressed\n"}
         hybrid.roost("up", "--yes", "--no-controller")
         hybrid.roost("image", "build", "workers", "--yes")
         yield hybrid
@@ -127,17 +148,25 @@ def test_a_node_that_may_not_read_its_token_says_so_and_joins_once_it_may(hybrid
     vm, unlucky = hybrid.launch("workers-early"), hybrid.launch("workers-unlucky")
     try:
         wait_for(lambda: "secretmanager.versions.access" in hybrid.guests.console(vm), "the complaint")
-        wait_for(lambda: hybrid.guests.console(unlucky), "the other node to start")
-        # What the timer will do, without waiting a quarter of an hour for it.
+        wait_for(lambda: "Secret Manager" in hybrid.guests.console(unlucky), "the other node to start")
+        # What the timer will do, without waiting minutes for it.
         other = hybrid.guests.host(unlucky)
         assert other.run("systemctl is-active roost-give-up.timer").stdout == "active\n"
         other.run("systemctl start --no-block roost-give-up.service", check=False)
         wait_for(lambda: unlucky.status == "TERMINATED", "the other node to power off")
+        said = hybrid.last_lines(unlucky.name)
+        assert "secretmanager.versions.access" in said and said.endswith("it had not joined in time")
     finally:
         policies[path] = granted
 
     wait_for(lambda: "member: " in hybrid.guests.console(vm), "the node to join", timeout_s=180)
     assert "eyJ" not in hybrid.guests.console(vm) + hybrid.guests.host(vm).run("journalctl -q").stdout
+
+
+def test_a_gpu_node_with_no_driver_says_so_and_powers_off_at_once(hybrid):
+    vm = hybrid.launch("workers-gpu", machine="g2-standard-4")
+    wait_for(lambda: vm.status == "TERMINATED", "the VM to power off")
+    assert "no working GPU driver" in hybrid.last_lines(vm.name)
 
 
 def test_a_set_up_script_that_fails_is_quoted_and_leaves_nothing(hybrid):
@@ -163,16 +192,18 @@ def test_the_controller_grows_and_shrinks_a_group_of_baked_nodes_that_nobody_can
     wait_for(lambda: not vms, "the stopped VMs to be deleted")
 
     head.write("/home/alice/job.sh", JOB, mode=0o755, user="alice")
-    head.run("condor_submit -", input="executable = job.sh\noutput = out\nlog = log\nqueue\n", user="alice")
+    head.run("condor_submit -", input=SUBMIT, user="alice")
     busy = "condor_status -constraint 'Activity == \"Busy\"' -af RoostNodeId"
     name = wait_for(lambda: head.run(busy).stdout.strip(), "the job to start", timeout_s=300)
     vm = vms[hybrid.cloud[Instances].path("us-east1-b", name)]
     node = hybrid.guests.host(vm)
+    assert "TARGET.RoostBuckets" in head.run("condor_q -allusers -af:r Requirements").stdout
     assert "change: install " not in hybrid.guests.console(vm)
     assert head.run(f"timeout 2 bash -c ': </dev/tcp/{node.address}/9618'", check=False).returncode
 
     node.run("touch /run/finish")
     head.run("condor_wait -wait 120 log", user="alice")
     assert head.read("/home/alice/out") == "baked in\n"
+    assert hybrid.cloud[Buckets].items["data"]["out/made"] == b"STRESSED\n"
     wait_for(lambda: not vms, "the node to be drained and deleted", timeout_s=180)
     assert f"remove {name}: it has been idle" in head.run("journalctl -q -u roost-controller").stdout

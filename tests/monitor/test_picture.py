@@ -9,7 +9,7 @@ from roost.controller.tick import Controller
 from roost.errors import ProviderUnavailable
 from roost.model.pool_view import DaemonFault, NodeState, PoolView, Queue, Unavailable
 from roost.model.snapshot import Phase, Record
-from roost.model.supply import InstanceState
+from roost.model.supply import Failure, FailureKind, InstanceState
 from roost.monitor import decisions
 from roost.monitor.picture import paint
 from roost.simulator.batch import Habits
@@ -27,6 +27,13 @@ def states(seen, more=""):
 
 def record(phase):
     return Record("cloud", OFFERING.key, 16, 0.2, 0, phase, 0)
+
+
+def test_a_node_that_failed_to_boot_is_shown_with_its_last_lines():
+    failure = Failure(FailureKind.BOOT, "no working GPU driver")
+    stopped = replace(instance("cloud-a"), state=InstanceState.STOPPED, failure=failure)
+    [entry] = [each for each in status(tick(instances=[stopped]))["nodes"] if each["name"] == "cloud-a"]
+    assert entry["note"] == "its machine failed to boot: no working GPU driver"
 
 
 def test_totals_keep_busy_free_closed_and_booting_cores_apart():

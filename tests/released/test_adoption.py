@@ -27,6 +27,19 @@ size = { min = 1, max = 2 }
 machines = [{ type = "n2-standard-2", price = 0.03 }]
 gce = { zones = ["us-east1-b"] }
 """
+# What Google's agent does for two-factor login, and then the first login of a user who is in no cache.
+WITH_OS_LOGIN = """
+sed -i -e '1i AuthenticationMethods publickey,keyboard-interactive' \\
+    -e '1i KbdInteractiveAuthentication yes' /etc/ssh/sshd_config
+systemctl try-reload-or-restart ssh
+printf '[Service]\\nType=oneshot\\nExecStart=touch /run/cache-filled\\n' \\
+    >/etc/systemd/system/google-oslogin-cache.service
+# Test hosts have no logind, which the unit's own commands need.
+printf '[Service]\\nExecStart=\\nExecStart=true\\nExecStop=\\n' \\
+    >/etc/systemd/system/user-runtime-dir@.service.d/test.conf
+systemctl daemon-reload
+systemctl start user-runtime-dir@4242
+"""
 
 
 @pytest.fixture
@@ -90,5 +103,14 @@ def test_a_pool_on_the_stand_in(network, release, tmp_path):
         assert site.output_of(head, "echo again") == "again"
         assert not [call for call in guests.cloud.writes if call.method.startswith("compute.instances.")]
         assert head_vm in vms.values()
+
+        def accounts_of_nodes():
+            nodes = [vm for vm in list(vms.values()) if vm is not head_vm]
+            return {vm.properties["serviceAccounts"][0]["email"].split("-")[2] for vm in nodes}
+
+        # The release ran every group as `roost-ID-worker`.
+        wait_for(lambda: accounts_of_nodes() == {"workers"}, "the old node to be replaced", timeout_s=300)
+        head.run(WITH_OS_LOGIN)
+        assert head.run("test -e /run/cache-filled", check=False).returncode == 0
         pool.roost("down", "--yes")
         assert guests.cloud.leftovers() == []

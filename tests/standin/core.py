@@ -22,7 +22,9 @@ from tests.standin.clock import SimulatedClock, WallClock
 from tests.standin.errors import Hangup, HttpError
 
 # POSTs that change nothing.
-_READS = re.compile(r".*\.(listManagedInstances|wait|testIamPermissions|getIamPolicy|capacityHistory)")
+_READS = re.compile(
+    r".*\.(listManagedInstances|wait|testIamPermissions|get(Iam|EffectiveOrg)Policy|generateAccessToken|capacityHistory)"
+)
 
 
 @dataclass(frozen=True)
@@ -195,8 +197,9 @@ class StandIn:
             if method.verb == verb and (params := method.match(url.path)) is not None:
                 upload = "uploadType" in query
                 body = content if upload else json.loads(content or "{}")
-                self._require(method.id, list(method.request_problems(query, {} if upload else body)))
                 params = query | {name: unquote(value) for name, value in params.items()}
+                problems = method.request_problems(query, {} if upload else body)
+                self._require(method.id, [*problems, *method.parameter_problems(params)])
                 return self._handle(
                     method, handler, Call(method.id, url.path, params, body, headers, self.now())
                 )

@@ -11,6 +11,11 @@ from typing import Any
 
 # Sent by Google's own clients, though the documents spell them without the dollar sign.
 _SYSTEM_PARAMETERS = {"$alt", "$fields"}
+_BOOLEANS = ("true", "false", "True", "False")
+_RANGES = {
+    **{f"int{bits}": (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1) for bits in (32, 64)},
+    **{f"uint{bits}": (0, 2**bits - 1) for bits in (32, 64)},
+}
 _JSON_TYPES = {"string": str, "boolean": bool, "integer": int, "number": (int, float), "array": list}
 
 
@@ -33,14 +38,27 @@ class Method:
             if parameter["location"] == "query" and parameter.get("required") and name not in query:
                 yield f"missing parameter {name}"
         if "request" in self.spec:
-            yield from self._problems(self.spec["request"], body, "body")
+            yield from self._problems(self.spec["request"], body, "body", sent=True)
         elif body:
             yield "this method takes no body"
+
+    def parameter_problems(self, params: dict[str, str]) -> Iterator[str]:
+        """For those of the path and of the query, which all arrive as text."""
+        for name, text in params.items():
+            if parameter := self.spec.get("parameters", {}).get(name):
+                if text not in parameter.get("enum", _BOOLEANS if parameter["type"] == "boolean" else [text]):
+                    yield f"parameter {name} cannot be {text!r}"
+                yield from _constraint_problems(parameter, text, f"parameter {name}")
 
     def reply_problems(self, body: Any) -> Iterator[str]:
         return self._problems(self.spec.get("response", {"type": "any"}), body, "reply")
 
-    def _problems(self, schema: dict[str, Any], value: Any, where: str) -> Iterator[str]:
+    def _required(self, schema: dict[str, Any]) -> list[str]:
+        fields = schema.get("properties", {}).items()
+        return [key for key, field in fields if self.id in field.get("annotations", {}).get("required", ())]
+
+    def _problems(self, schema: dict[str, Any], value: Any, where: str, sent: bool = False) -> Iterator[str]:
+        """Patterns, ranges and required fields bind only what is `sent`."""
         if "$ref" in schema:
             schema = self.document["schemas"][schema["$ref"]]
         kind = schema["type"]
@@ -49,16 +67,30 @@ class Method:
         if not isinstance(value, _JSON_TYPES.get(kind, dict)):
             yield f"{where} must be of type {kind}, not {value!r}"
         elif kind == "object":
+            yield from (f"{where} lacks {key}" for key in self._required(schema) if sent and key not in value)
             for key, item in value.items():
                 if field := schema.get("properties", {}).get(key) or schema.get("additionalProperties"):
-                    yield from self._problems(field, item, f"{where}.{key}")
+                    yield from self._problems(field, item, f"{where}.{key}", sent)
                 else:
                     yield f"{where} has no field {key}"
         elif kind == "array":
+            # The documents put the pattern of a list's items on the list.
+            items = schema["items"] | {key: schema[key] for key in ("pattern",) if key in schema}
             for index, item in enumerate(value):
-                yield from self._problems(schema["items"], item, f"{where}[{index}]")
+                yield from self._problems(items, item, f"{where}[{index}]", sent)
         elif value not in schema.get("enum", [value]):
             yield f"{where} cannot be {value!r}"
+        elif sent:
+            yield from _constraint_problems(schema, value, where)
+
+
+def _constraint_problems(schema: dict[str, Any], value: Any, where: str) -> Iterator[str]:
+    if "pattern" in schema and not re.fullmatch(schema["pattern"], str(value)):
+        yield f"{where} must match {schema['pattern']}, and is {value!r}"
+    if bounds := _RANGES.get(schema.get("format")):
+        low, high = int(schema.get("minimum", bounds[0])), int(schema.get("maximum", bounds[1]))
+        if not re.fullmatch(r"-?\d+", str(value)) or not low <= int(value) <= high:
+            yield f"{where} must be a whole number from {low} to {high}, and is {value!r}"
 
 
 def method(method_id: str, version: str = "v1") -> Method:

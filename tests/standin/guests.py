@@ -55,7 +55,8 @@ class Guests:
         images.stock_packages("nftables")
         with ExitStack() as undo:
             self.cloud = undo.enter_context(StandIn(host=self._network.gateway))
-            self.metadata = undo.enter_context(MetadataServer(self.cloud, self._network.gateway))
+            # Nodes close the metadata server's whole address to jobs, which must still reach their buckets.
+            self.metadata = undo.enter_context(MetadataServer(self.cloud, self._network.second_gateway))
             undo.callback(self._close)
             self._undo = undo.pop_all()
         self.cloud[Instances].on_start.append(self._start)
@@ -99,8 +100,10 @@ class Guests:
         try:
             host = self._boot(vm)
             tunnel.write_text(host.address)
-            while host.running and vm.status == "RUNNING" and not self._closing.wait(0.1):
-                pass
+            while (host.running or host.rebooting) and vm.status == "RUNNING" and not self._closing.wait(0.1):
+                if host.rebooting:
+                    host.kill()
+                    self._boot(vm)
             if host.running and not self._closing.is_set():
                 self._press_power_button(vm, host)
             tunnel.unlink()

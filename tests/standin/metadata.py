@@ -32,6 +32,16 @@ class MetadataServer(ThreadingHTTPServer):
             vm = next((vm for vm in self.cloud[Instances].vms.values() if vm.address == caller), None)
             return self._value(vm, path.removeprefix(_ROOT)) if vm else None
 
+    def record(self, caller: str, path: str, value: str) -> bool:
+        """Whether it is a guest attribute, of a VM that may have them."""
+        with self.cloud.lock:
+            vm = next((vm for vm in self.cloud[Instances].vms.values() if vm.address == caller), None)
+            prefix = f"{_ROOT}guest-attributes/"
+            if not (vm and path.startswith(prefix) and vm.metadata.get("enable-guest-attributes") == "TRUE"):
+                return False
+            vm.guest_attributes[path.removeprefix(prefix)] = value
+            return True
+
     def _value(self, vm: Vm, key: str) -> str | None:
         if key == "service-accounts/default/token":
             for account in vm.properties.get("serviceAccounts", ()):
@@ -58,6 +68,15 @@ class _Connection(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(value.encode())
         return None
+
+    def do_PUT(self) -> None:
+        value = self.rfile.read(int(self.headers["Content-Length"])).decode(errors="replace")
+        flavoured = self.headers.get("Metadata-Flavor") == "Google"
+        self.send_response(
+            200 if flavoured and self.server.record(self.client_address[0], self.path, value) else 403
+        )
+        self.send_header("Content-Length", "0")
+        self.end_headers()
 
     def log_message(self, format: str, *args: Any) -> None:
         pass

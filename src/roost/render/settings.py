@@ -2,12 +2,16 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, cast
 
 from roost.poolfile import Pool
 from roost.render import elastic, execute, lifetime, lost, policy, roles, security, site
 from roost.render.grid import grid_pool
 from roost.render.knob import Knob
 from roost.render.raw_knobs import raw
+
+if TYPE_CHECKING:
+    from roost.render.spec import Spec
 
 __all__ = ["Wiring", "own_settings", "raw", "settings"]
 
@@ -44,4 +48,6 @@ def own_settings(pool: Pool, group_name: str, wiring: Wiring, particular: Iterab
     yield from lifetime.knobs(pool, group)
     yield from lost.knobs(pool, group)
     yield from grid_pool.knobs(pool, group)
+    for name, provider in pool.providers.items():
+        yield from cast("Spec", provider).pool_knobs(pool, name, group_name)
     yield from particular

@@ -43,6 +43,10 @@ class Spec(ProviderTable):
         """What each of its hosts adds to the group's settings."""
         return ()
 
+    def pool_knobs(self, pool: Pool, name: str, group_name: str) -> Iterable[Knob]:
+        """What the provider `name` asks of any group, wherever it is. The scaler plans with these."""
+        return ()
+
     def part(self, pool: Pool, group_name: str) -> Part:
         """What each of its hosts adds to the group's bundle."""
         return Part()

@@ -18,7 +18,11 @@ from tests.standin.families.instances import Instances
 from tests.standin.families.quotas import Quotas
 
 ZONE = "us-east1-b"
-PROPERTIES = {"machineType": "n2-standard-4", "disks": [{"boot": True}], "networkInterfaces": [{}]}
+PROPERTIES = {
+    "machineType": "n2-standard-4",
+    "disks": [{"boot": True, "autoDelete": True, "initializeParams": {"diskSizeGb": "10"}}],
+    "networkInterfaces": [{}],
+}
 
 
 def insert_vm(api, name="vm"):

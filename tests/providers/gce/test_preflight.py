@@ -18,9 +18,10 @@ from tests.standin.families.routing import Routers
 
 EAST = ["us-east1-b"]
 OWN_NETWORK = {"network": ""}
+WITH_DRIVER = "ubuntu-os-accelerator-images/ubuntu-accelerator-2404-amd64-with-nvidia-580"
 N1_T4 = {
     "machines": '{ type = "n1-standard-8", gpus = 2, price = 1.0 }',
-    "gce": 'accelerator = "nvidia-tesla-t4"',
+    "gce": f'accelerator = "nvidia-tesla-t4"\nimage = "{WITH_DRIVER}"',
 }
 ACCOUNT = "nodes@my-project.iam.gserviceaccount.com"
 
@@ -57,6 +58,17 @@ def test_a_sound_project_has_no_findings_before_up(site, changes):
 @pytest.mark.parametrize(
     "changes, rule, text",
     [
+        ({"machines": '{ type = "g2-standard-4", price = 1.0 }'}, "gce-gpu-driver", "roost image build"),
+        ({"gce": 'disk_type = "pd-balance"', "zones": EAST}, "gce-disk-type", "disk-types list"),
+        (
+            {
+                "gce": 'disk_type = "pd-ssd"',
+                "machines": '{ type = "c3-standard-96-metal", price = 1.0 }',
+                "size": "{ max = 1 }",
+            },
+            "gce-disk-type",
+            "cannot boot from pd-ssd",
+        ),
         ({"project": "my-porject"}, "gce-project", "gcloud projects list"),
         ({"zones": ["us-east1-a", "us-east1-b"]}, "gce-zone", "us-east1-b, us-east1-c, us-east1-d"),
         (

@@ -9,7 +9,7 @@ from tests.standin.compute import LINK, filtered, last, page, region_of, relativ
 from tests.standin.core import Call, Family, StandIn
 
 _MEMORY_MIB_PER_CPU = {"highcpu": 1024, "standard": 4096, "highmem": 8192}
-_SERIES = "e2|n1|n2|n2d|n4|c2|c2d|c3|c3d|c4|c4a|t2a|t2d|g2"
+_SERIES = "e2|n1|n2|n2d|n4|c2|c2d|c3|c3d|c4|c4a|t2a|t2d|g2|h4d"
 _CPUS = "1|2|4|8|16|32|48|64|96"
 _ACCELERATORS = {"nvidia-tesla-t4": 4, "nvidia-tesla-v100": 8, "nvidia-l4": 8}
 
@@ -40,7 +40,7 @@ class Catalog(Family):
         return {region_of(zone) for zone in self.zones}
 
     def machine_type(self, zone: str, name: str) -> dict[str, Any]:
-        found = re.fullmatch(f"({_SERIES})-(highcpu|standard|highmem)-({_CPUS})", name)
+        found = re.fullmatch(f"({_SERIES})-(highcpu|standard|highmem)-({_CPUS})(-lssd|-metal)?", name)
         if not found or (zone, name) in self.not_sold:
             raise errors.not_found(f"projects/{self.cloud.project}/zones/{zone}/machineTypes/{name}")
         cpus = int(found[3])
@@ -50,6 +50,8 @@ class Catalog(Family):
             "memoryMb": cpus * _MEMORY_MIB_PER_CPU[found[2]],
             "architecture": "ARM64" if found[1] in ("t2a", "c4a") else "X86_64",
         }
+        if found[4] == "-lssd":
+            machine["bundledLocalSsds"] = {"partitionCount": 1}
         if found[1] == "g2":
             count = {48: 4, 96: 8}.get(cpus, 1)
             machine["accelerators"] = [{"guestAcceleratorType": "nvidia-l4", "guestAcceleratorCount": count}]

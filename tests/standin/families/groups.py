@@ -180,8 +180,12 @@ class Groups(Family):
         group = Group(path, call.params["zone"], call.body | known)
 
         def finish() -> None:
-            if template["properties"].get("scheduling", {}).get("instanceTerminationAction") == "DELETE":
-                raise OperationFailed("UNSUPPORTED_OPERATION", "A group's VMs cannot terminate by DELETE.")
+            scheduling = template["properties"].get("scheduling", {})
+            spot = scheduling.get("provisioningModel") == "SPOT"
+            if spot and scheduling.get("instanceTerminationAction") == "DELETE":
+                raise OperationFailed(
+                    "UNSUPPORTED_OPERATION", "A group's Spot VMs cannot terminate by DELETE."
+                )
             self.cloud[Quotas].take(_charges(group))
             self.items[path] = group
             base = group.body["baseInstanceName"]
@@ -282,7 +286,11 @@ class Groups(Family):
 
     def _started(self, vm: Vm) -> None:
         if vm.path in self._owners:
-            self._owners[vm.path][1].action = "NONE"
+            group, member = self._owners[vm.path]
+            member.action = "NONE"
+            # With no delays at all, the time would be up at once.
+            if self.cloud.pace and (limit := vm.properties.get("scheduling", {}).get("maxRunDuration")):
+                self.cloud.after(int(limit["seconds"]), lambda: self._remove(group, member))
 
     def _stopped(self, vm: Vm) -> None:
         if vm.path not in self._owners:

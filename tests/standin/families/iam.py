@@ -17,6 +17,9 @@ from tests.standin.families.instances import Instances
 PROPAGATION_SECONDS = 5.0
 _PREDEFINED = {
     "roles/iam.serviceAccountUser": {"iam.serviceAccounts.actAs"},
+    "roles/iam.serviceAccountTokenCreator": {"iam.serviceAccounts.getAccessToken"},
+    "roles/storage.objectViewer": {"storage.objects.get", "storage.objects.list"},
+    "roles/storage.objectUser": {f"storage.objects.{verb}" for verb in ("create", "delete", "get", "list")},
     "roles/logging.logWriter": {"logging.logEntries.create"},
     "roles/secretmanager.secretAccessor": {"secretmanager.versions.access"},
     "roles/secretmanager.secretVersionManager": {
@@ -31,6 +34,10 @@ _VERBS = {
     "deleteInstances": "update",
     "listManagedInstances": "list",
     "listErrors": "list",
+}
+_PERMISSIONS = {
+    "iamcredentials.projects.serviceAccounts.generateAccessToken": "iam.serviceAccounts.getAccessToken",
+    "cloudresourcemanager.projects.getEffectiveOrgPolicy": "orgpolicy.policy.get",
 }
 
 
@@ -71,6 +78,7 @@ class Iam(Family):
         cloud.route(roles + "delete", self._delete_role)
         self.serve_policies("iam.projects.serviceAccounts", self._account)
         self.serve_policies("cloudresourcemanager.projects", lambda _: None)
+        cloud.route("iamcredentials.projects.serviceAccounts.generateAccessToken", self._mint)
         cloud.guards.append(self._guard)
         cloud[Instances].checks.append(self._has_account)
 
@@ -109,26 +117,38 @@ class Iam(Family):
         ]
 
     def serve_policies(self, collection: str, find: Callable[[Call], object]) -> None:
-        def read(call: Call) -> dict[str, Any]:
+        def found(call: Call) -> str:
             find(call)
-            return self.policies.get(resource(call), {"etag": "AA=="})
+            return resource(call)
 
-        def write(call: Call) -> dict[str, Any]:
-            old, policy = read(call), call.body["policy"]
-            assert "etag" in policy, "a policy without an etag overwrites other people's changes"
-            if policy["etag"] != old["etag"]:
-                raise HttpError(409, "", "There were concurrent policy changes.")
-            for binding in policy.get("bindings", ()):
-                if not binding["members"] or ("condition" in binding and policy.get("version") != 3):
-                    raise errors.invalid(f"The binding for {binding['role']} is invalid.")
-                for kind, _, email in (member.partition(":") for member in binding["members"]):
-                    if kind == "serviceAccount" and email not in self._usable:
-                        raise HttpError(400, "", f"Service account {email} does not exist.")
-            self.policies[resource(call)] = policy | {"etag": secrets.token_hex(4)}
-            return self.policies[resource(call)]
+        self.cloud.route(f"{collection}.getIamPolicy", lambda call: self.read_policy(found(call)))
+        self.cloud.route(
+            f"{collection}.setIamPolicy", lambda c: self.write_policy(found(c), c.body["policy"])
+        )
 
-        self.cloud.route(f"{collection}.getIamPolicy", read)
-        self.cloud.route(f"{collection}.setIamPolicy", write)
+    def read_policy(self, path: str) -> dict[str, Any]:
+        return self.policies.get(path, {"etag": "AA=="})
+
+    def write_policy(self, path: str, policy: dict[str, Any]) -> dict[str, Any]:
+        assert "etag" in policy, "a policy without an etag overwrites other people's changes"
+        if policy["etag"] != self.read_policy(path)["etag"]:
+            raise HttpError(409, "", "There were concurrent policy changes.")
+        for binding in policy.get("bindings", ()):
+            if not binding["members"] or ("condition" in binding and policy.get("version") != 3):
+                raise errors.invalid(f"The binding for {binding['role']} is invalid.")
+            for kind, _, email in (member.partition(":") for member in binding["members"]):
+                if kind == "serviceAccount" and email not in self._usable:
+                    raise HttpError(400, "", f"Service account {email} does not exist.")
+        self.policies[path] = policy | {"etag": secrets.token_hex(4)}
+        return self.policies[path]
+
+    def caller(self, call: Call) -> str | None:
+        """The account that makes a call, or None for the project's owner."""
+        return self._tokens.get(call.headers.get("authorization", ""))
+
+    def _mint(self, call: Call) -> dict[str, Any]:
+        assert call.params["projectsId"] == "-" and call.body["scope"]
+        return {"accessToken": self.token(self._account(call)["email"])}
 
     def _included(self, role: str) -> set[str]:
         custom = self.roles.get(role, {"deleted": True})
@@ -137,15 +157,18 @@ class Iam(Family):
     def _guard(self, call: Call) -> None:
         if "authorization" not in call.headers or call.method.endswith(".testIamPermissions"):
             return
-        if (email := self._tokens.get(call.headers["authorization"])) not in self.accounts:
+        if (email := self.caller(call)) not in self.accounts:
             raise errors.expired_credentials()
         service, *_, kind, verb = call.method.split(".")
         if service == "compute" and call.params["project"] != self.cloud.project:
             return  # Public images.
         kind, verb = ("versions", "add") if verb == "addVersion" else (kind, _VERBS.get(verb, verb))
         path = self.project if service == "compute" else resource(call)
-        if f"{service}.{kind}.{verb}" not in self.permissions(email, path):
-            raise errors.denied(f"{service}.{kind}.{verb}", path)
+        permission = _PERMISSIONS.get(call.method, f"{service}.{kind}.{verb}")
+        if service == "storage":
+            path = f"buckets/{call.params['bucket']}"
+        if permission not in self.permissions(email, path.replace("projects/-/", f"{self.project}/")):
+            raise errors.denied(permission, path)
 
     def _has_account(self, zone: str, properties: dict[str, Any]) -> None:
         for email in (account["email"] for account in properties.get("serviceAccounts", ())):

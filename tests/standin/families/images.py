@@ -14,6 +14,7 @@ _PUBLIC = {
     "debian-cloud": ("debian-12", "debian-13", "debian-13-arm64"),
     "rocky-linux-cloud": ("rocky-linux-9", "rocky-linux-10"),
     "ubuntu-os-cloud": ("ubuntu-2404-lts-amd64",),
+    "ubuntu-os-accelerator-images": ("ubuntu-accelerator-2404-amd64-with-nvidia-580",),
 }
 
 
@@ -69,19 +70,42 @@ class Images(Collection):
 
 
 class Disks(Family):
-    """Each VM's boot disk, and any that a test leaves lying about."""
+    """Each VM's boot disk, those that outlived their VMs, and any that a test leaves lying about."""
 
     def __init__(self, cloud: StandIn) -> None:
         super().__init__(cloud)
         self.loose: dict[str, dict[str, str]] = {}
         """The labels of disks that no VM has, by path."""
+        self._labels: dict[Vm, dict[str, str]] = {}
+        """Of each VM's disk."""
+        cloud[Instances].checks.append(self._is_free)
+        cloud[Instances].on_create.append(self._attach)
+        cloud[Instances].on_delete.append(self._detach)
         cloud.route("compute.disks.aggregatedList", self._list_all)
         cloud[Operations].route("compute.disks.delete", self._delete)
 
+    def leftovers(self) -> list[str]:
+        return list(self.loose)
+
+    def _is_free(self, zone: str, properties: dict[str, Any]) -> None:
+        source = properties["disks"][0].get("source")
+        if source and (relative(source) not in self.loose or f"/zones/{zone}/" not in source):
+            raise OperationFailed("RESOURCE_NOT_FOUND", f"The resource '{source}' was not found", 404)
+
+    def _attach(self, vm: Vm) -> None:
+        source = vm.properties["disks"][0].get("source")
+        self._labels[vm] = (
+            self.loose.pop(relative(source)) if source else boot_disk(vm.properties).get("labels", {})
+        )
+
+    def _detach(self, vm: Vm) -> None:
+        labels = self._labels.pop(vm)
+        if not vm.properties["disks"][0].get("autoDelete"):
+            self.loose[vm.path.replace("/instances/", "/disks/")] = labels
+
     def _list_all(self, call: Call) -> dict[str, Any]:
         disks = [_disk(path, labels) for path, labels in self.loose.items()]
-        for vm in self.cloud[Instances].vms.values():
-            labels = boot_disk(vm.properties).get("labels", {})
+        for vm, labels in self._labels.items():
             disks.append(
                 _disk(vm.path.replace("/instances/", "/disks/"), labels) | {"users": [LINK + vm.path]}
             )

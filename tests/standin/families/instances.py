@@ -26,6 +26,7 @@ from tests.standin.families.quotas import Charges, Quotas
 BOOT_SECONDS = 30.0
 STOP_SECONDS = 30.0
 DELETE_SECONDS = 45.0
+_BOOT_DEVICE = "persistent-disk-0"
 
 
 @dataclass(eq=False)
@@ -47,6 +48,7 @@ class Vm:
     status: str = "PROVISIONING"
     preempted: bool = False
     own_metadata: dict[str, str] = field(default_factory=dict)
+    guest_attributes: dict[str, str] = field(default_factory=dict)
 
     @property
     def metadata(self) -> dict[str, str]:
@@ -79,6 +81,9 @@ class Instances(Family):
         cloud[Operations].route("compute.instances.insert", self._insert)
         cloud[Operations].route("compute.instances.stop", self._stop)
         cloud[Operations].route("compute.instances.delete", self._delete)
+        cloud[Operations].route("compute.instances.setDeletionProtection", self._protect)
+        cloud[Operations].route("compute.instances.setDiskAutoDelete", self._set_auto_delete)
+        cloud.route("compute.instances.getGuestAttributes", self._guest_attribute)
 
     def leftovers(self) -> list[str]:
         return list(self.vms)
@@ -87,7 +92,7 @@ class Instances(Family):
         return f"projects/{self.cloud.project}/zones/{zone}/instances/{name}"
 
     def find(self, call: Call) -> Vm:
-        path = self.path(call.params["zone"], call.params["instance"])
+        path = self.path(call.params["zone"], call.params.get("instance") or call.params["resource"])
         if path not in self.vms:
             raise errors.not_found(path)
         return self.vms[path]
@@ -162,6 +167,7 @@ class Instances(Family):
             "selfLink": LINK + vm.path,
             "machineType": f"{zone}/machineTypes/{vm.machine['name']}",
             "networkInterfaces": [vm.properties["networkInterfaces"][0] | interface],
+            "disks": [{"deviceName": _BOOT_DEVICE} | disk for disk in vm.properties.get("disks", ())],
         }
 
     def _boot(self, vm: Vm) -> None:
@@ -196,13 +202,45 @@ class Instances(Family):
 
     def _stop(self, call: Call) -> dict[str, Any]:
         vm = self.find(call)
+        if "bundledLocalSsds" in vm.machine and "discardLocalSsd" not in call.params:
+            raise errors.invalid(
+                "VM has a Local SSD attached but an undefined value for `discard-local-ssd`."
+            )
         self._halt(vm)
         return self.cloud[Operations].start(call, vm.path, STOP_SECONDS, lambda: self.power_off(vm))
 
     def _delete(self, call: Call) -> dict[str, Any]:
         vm = self.find(call)
+        if vm.properties.get("deletionProtection"):
+            raise errors.invalid(
+                f"Resource '{vm.path}' cannot be deleted if it's protected against deletion."
+            )
         self.destroy(vm)
         return self.cloud[Operations].start(call, vm.path, DELETE_SECONDS, lambda: None)
+
+    def _protect(self, call: Call) -> dict[str, Any]:
+        on = call.params.get("deletionProtection", "true").lower() == "true"
+        return self._amend(call, deletionProtection=on)
+
+    def _set_auto_delete(self, call: Call) -> dict[str, Any]:
+        if call.params["deviceName"] != _BOOT_DEVICE:
+            raise errors.invalid(f"No attached disk found with device name '{call.params['deviceName']}'")
+        [disk] = self.find(call).properties["disks"]
+        return self._amend(call, disks=[disk | {"autoDelete": call.params["autoDelete"].lower() == "true"}])
+
+    def _amend(self, call: Call, **fields: Any) -> dict[str, Any]:
+        vm = self.find(call)
+        return self.cloud[Operations].start(
+            call, vm.path, 1, lambda: setattr(vm, "properties", vm.properties | fields)
+        )
+
+    def _guest_attribute(self, call: Call) -> dict[str, Any]:
+        vm, key = self.find(call), call.params["variableKey"]
+        if vm.metadata.get("enable-guest-attributes") != "TRUE":
+            raise errors.invalid("Guest attributes endpoint access is disabled.")
+        if key not in vm.guest_attributes:
+            raise errors.not_found(key)
+        return {"variableKey": key, "variableValue": vm.guest_attributes[key]}
 
 
 def _fire(hooks: list[Hook], vm: Vm) -> None:

@@ -3,9 +3,12 @@
 from typing import Any
 
 from tests.standin import errors
+from tests.standin.compute import relative
 from tests.standin.core import Call, Family, StandIn
+from tests.standin.families.groups import Groups, Templates
 from tests.standin.families.iam import Iam
 
+_ACT_AS = "iam.serviceAccounts.actAs"
 _GROUPS = "compute.instanceGroupManagers"
 _PERMISSION_OF = {
     f"{_GROUPS}.aggregatedList": f"{_GROUPS}.list",
@@ -32,6 +35,27 @@ class Permissions(Family):
     def _guard(self, call: Call) -> None:
         if (permission := permission_of(call.method)) in self.withheld:
             raise errors.denied(permission, call.path)
+        iam = self.cloud[Iam]
+        for email in (account["email"] for account in self._vm_of(call).get("serviceAccounts", ())):
+            caller, path = iam.caller(call), f"{iam.project}/serviceAccounts/{email}"
+            if _ACT_AS in self.withheld or (caller and _ACT_AS not in iam.permissions(caller, path)):
+                raise errors.HttpError(
+                    403, "forbidden", f"The user does not have access to service account '{email}'."
+                )
+
+    def _vm_of(self, call: Call) -> dict[str, Any]:
+        """The properties of the VMs that a call would bring about."""
+        if call.method == "compute.instances.insert":
+            return call.body
+        if call.method == "compute.instanceTemplates.insert":
+            return call.body.get("properties", {})
+        template = None
+        if call.method == f"{_GROUPS}.insert":
+            template = call.body.get("instanceTemplate")
+        elif call.method == f"{_GROUPS}.createInstances":
+            group = self.cloud[Groups].items.get(relative(call.path).rpartition("/")[0])
+            template = group and group.body["instanceTemplate"]
+        return self.cloud[Templates].find(template)["properties"] if template else {}
 
     def _test(self, call: Call) -> dict[str, Any]:
         account = call.params.get("serviceAccountsId")

@@ -8,10 +8,10 @@ from importlib.resources import files
 
 from roost.model.supply import Offering
 from roost.poolfile import Pool
-from roost.providers.gce import naming
+from roost.providers.gce import naming, storage
 from roost.providers.gce.tables import api_address
 from roost.render import execute
-from roost.render.bundle import CONDOR, TOKEN, Bundle, bundle
+from roost.render.bundle import CONDOR, CONFIG_DIR, TOKEN, Bundle, bundle
 from roost.render.knob import Knob, config_text
 from roost.render.part import File, Part, Service
 from roost.render.script import tree, unpacking
@@ -22,7 +22,30 @@ ADMIN_ACCOUNT = "roost-admin"
 _UNITS = "/etc/systemd/system"
 _GUARD = "/usr/local/sbin/roost-guard"
 _NODE = "/usr/local/sbin/roost-node"
-_GIVE_UP_MARGIN = timedelta(minutes=5)
+_REPORT_MARGIN = timedelta(seconds=90)
+"""For the VM to boot, and the controller to read why the node gave up, before it would delete the node."""
+
+_SSHD = File(
+    "/etc/ssh/sshd_config.d/roost-admin.conf",
+    "# OS Login may demand a second factor of every account. This one has only its key.\n"
+    f"Match User {ADMIN_ACCOUNT}\n    AuthenticationMethods publickey\n",
+)
+_FIND_GPUS = File(
+    f"{CONFIG_DIR}/45-roost-gpus.conf",
+    "# HTCondor 23.4, which Ubuntu 24.04 has, looks for GPUs only when told to.\nuse feature : GPUs\n",
+    service=CONDOR,
+)
+_CACHE_LOGINS = File(
+    f"{_UNITS}/user-runtime-dir@.service.d/roost-os-login.conf",
+    """\
+# Runs as root at each login. A process looks an OS Login user up in a cache, and then at the metadata server,
+# which is closed to it. Google fills the cache only every six hours, so a newer user could submit no job.
+[Service]
+ExecStartPost=-/bin/sh -c 'getent -s files passwd %i || getent -s cache_oslogin passwd %i || \\
+    timeout 60 systemctl start google-oslogin-cache.service'
+""",
+    service="roost-guard.service",
+)
 
 _GUARD_UNIT = f"""\
 [Unit]
@@ -95,7 +118,19 @@ def knobs(pool: Pool, group_name: str, wiring: Wiring) -> Iterator[Knob]:
 
 
 def part(pool: Pool, group_name: str) -> Part:
-    """What any VM adds to its group's bundle. A submit host's account can do nothing, and needs no guard."""
+    """What any VM adds to its group's bundle. Only manager and submit VMs take logins."""
+    group, added = pool.groups[group_name], _guard(pool, group_name)
+    if group.elastic:
+        return added
+    if added.files:
+        added += Part(files=(_CACHE_LOGINS,))
+    if "execute" in group.roles and any(machine.gpus for machine in group.machines):
+        added += Part(files=(_FIND_GPUS,))
+    return added + Part(files=(_SSHD,))
+
+
+def _guard(pool: Pool, group_name: str) -> Part:
+    """A submit host's account can do nothing, and needs no guard."""
     if (
         naming.account_role(pool.groups[group_name]) == "submit"
         and not naming.placement(pool, group_name).service_account
@@ -114,21 +149,22 @@ def part(pool: Pool, group_name: str) -> Part:
 
 def worker_script(pool: Pool, group_name: str, wiring: Wiring, offering: Offering) -> str:
     """An elastic node's start-up script. It holds the name of a secret, and no secret."""
-    contents = tree(_worker_bundle(pool, group_name, wiring, execute.offered(offering)))
+    offered, gpus = execute.offered(offering), offering.resources.gpus
+    contents = tree(_worker_bundle(pool, group_name, wiring, offered, gpus))
     contents["identity.conf"] = config_text(execute.identity("@NODE@", pool.domain)).encode()
     title = f"Makes this VM a node of the group {group_name} of the pool {pool.name}."
     return unpacking(contents, f'sh "$stage/files{_NODE}" boot "$stage"', title)
 
 
-def bake_script(pool: Pool, group_name: str, wiring: Wiring, setup: str | None) -> str:
+def bake_script(pool: Pool, group_name: str, wiring: Wiring, setup: str | None, gpus: int) -> str:
     """The start-up script of the VM that an image is made from."""
     if pool.groups[group_name].elastic:
-        contents = tree(_worker_bundle(pool, group_name, wiring, ()))
+        contents = tree(_worker_bundle(pool, group_name, wiring, (), gpus))
     else:
         contents = tree(
             bundle(pool, group_name, wiring, knobs(pool, group_name, wiring), part(pool, group_name))
         )
-    contents["bake"] = _source("bake").encode()
+    contents["bake"] = _source("bake", GPUS=str(gpus)).encode()
     if setup is not None:
         contents["setup"] = (setup if setup.startswith("#!") else f"#!/bin/bash -e\n{setup}").encode()
     return unpacking(contents, 'sh "$stage/bake" "$stage"', f"Bakes an image for the group {group_name}.")
@@ -136,29 +172,50 @@ def bake_script(pool: Pool, group_name: str, wiring: Wiring, setup: str | None) 
 
 def admission_script(public_key: str) -> str:
     """A fixed VM's start-up script. All else, the secrets too, comes over ssh."""
-    return _source("admit", ACCOUNT=ADMIN_ACCOUNT, PUBLIC_KEY=public_key)
+    return _source(
+        "admit",
+        ACCOUNT=ADMIN_ACCOUNT,
+        PUBLIC_KEY=public_key,
+        SSHD_FILE=_SSHD.path,
+        SSHD_SETTINGS=_SSHD.data.decode(),
+    )
 
 
-def _worker_bundle(pool: Pool, group_name: str, wiring: Wiring, offered: Iterable[Knob]) -> Bundle:
-    provider = naming.provider(pool, group_name)
-    secret = f"v1/projects/{provider.project}/secrets/{naming.secret(pool, group_name, wiring.pool_id)}"
-    program = _source(
+def _node_program(pool: Pool, group_name: str, pool_id: str, gpus: int) -> str:
+    provider, where = naming.provider(pool, group_name), naming.placement(pool, group_name)
+    secret = f"v1/projects/{provider.project}/secrets/{naming.secret(pool, group_name, pool_id)}"
+    jobs = f"v1/projects/-/serviceAccounts/{naming.jobs_account(pool, group_name, pool_id)}"
+    jobs_token = f"{api_address(provider.endpoint, 'iamcredentials')}/{jobs}:generateAccessToken"
+    patience = max(pool.scaling.join_timeout - _REPORT_MARGIN, pool.scaling.join_timeout * 0.75)
+    # Google keeps the time limit of every other machine.
+    life = where.max_run_duration if where.purchase == "spot" else None
+    return _source(
         "node",
         SECRET_URL=f"{api_address(provider.endpoint, 'secretmanager')}/{secret}/versions/latest:access",
         DOMAIN=pool.domain,
         TOKEN_FILE=TOKEN.path,
-        # The controller gives up first, and says why.
-        GIVE_UP_SECONDS=str(int((pool.scaling.join_timeout + _GIVE_UP_MARGIN).total_seconds())),
+        GIVE_UP_SECONDS=str(int(patience.total_seconds())),
+        LIFE_SECONDS=str(int(life.total_seconds()) if life else 0),
+        GPUS=str(gpus),
+        STORAGE_URL=api_address(provider.endpoint, "storage"),
+        STORAGE_TOKEN_URL=jobs_token if where.buckets else "",
     )
+
+
+def _worker_bundle(pool: Pool, group_name: str, wiring: Wiring, offered: Iterable[Knob], gpus: int) -> Bundle:
     elastic = Part(
         files=(
-            File(_NODE, program, 0o755),
+            File(_NODE, _node_program(pool, group_name, wiring.pool_id, gpus), 0o755),
             File(f"{_UNITS}/{CONDOR}.d/roost-elastic.conf", _ELASTIC_CONDOR, service=CONDOR),
             File(f"{_UNITS}/roost-renew.service", _RENEW_UNIT),
             File(f"{_UNITS}/roost-renew.timer", _RENEW_TIMER, service="roost-renew.timer"),
         ),
         services=(Service("roost-renew.timer"),),
     )
+    if gpus:
+        elastic += Part(files=(_FIND_GPUS,))
+    if naming.placement(pool, group_name).buckets:
+        elastic += storage.part(_NODE)
     particular = [*knobs(pool, group_name, wiring), *offered]
     return bundle(pool, group_name, wiring, particular, part(pool, group_name) + elastic)
 

@@ -17,6 +17,8 @@ _SYSTEM_MEMORY_MIB, _SYSTEM_MEMORY_SHARE = 400, 0.03
 _SYSTEM_DISK_MIB, _SYSTEM_DISK_SHARE = 8 * 1024, 0.05
 # Series of the fourth generation and later cannot boot from Persistent Disk.
 _HYPERDISK_ONLY = re.compile(r"[a-z][4-9][a-z]?")
+# Google cannot move these to another host: H4D, bare metal, and Z3 with more than 18 TiB of local SSD.
+_IMMOVABLE = re.compile(r"h4d-.*|.*-metal(-.*)?|z3-highmem-(88(-highlssd)?|176.*)")
 _E2_CPUS = (2, 4, 8, 16, 32)
 _E2_USABLE_MIB_PER_CPU = 3900
 
@@ -49,6 +51,10 @@ class MachineType:
     @property
     def series(self) -> str:
         return "n1" if self.name.startswith("custom-") else self.name.partition("-")[0]
+
+    @property
+    def needs_hyperdisk(self) -> bool:
+        return bool(_HYPERDISK_ONLY.fullmatch(self.series)) or "metal" in self.name.split("-")
 
     @classmethod
     def read(cls, api: Api, zone: str, name: str) -> Self | None:
@@ -94,8 +100,7 @@ class VmSpec:
 
     @property
     def disk_type(self) -> str:
-        default = "hyperdisk-balanced" if _HYPERDISK_ONLY.fullmatch(self.type.series) else "pd-balanced"
-        return self.where.disk_type or default
+        return self.where.disk_type or ("hyperdisk-balanced" if self.type.needs_hyperdisk else "pd-balanced")
 
     @property
     def gpus(self) -> int:
@@ -141,17 +146,38 @@ def hardware(spec: VmSpec, image: str, labels: Mapping[str, str], lone: bool = F
         "machineType": kind("machineTypes", spec.type.name),
         "labels": labels,
         "disks": [{"boot": True, "autoDelete": True, "initializeParams": disk}],
-        "scheduling": {"onHostMaintenance": "TERMINATE"} if spec.gpus else {},
+        "scheduling": _scheduling(spec),
     }
-    if spec.spot:
-        # A managed group refuses the termination action DELETE, so the controller deletes what has stopped.
-        vm["scheduling"] = {
-            "provisioningModel": "SPOT",
-            "automaticRestart": False,
-            "onHostMaintenance": "TERMINATE",
-            "instanceTerminationAction": "STOP",
+    if spec.where.secure_boot:
+        shields = ("enableSecureBoot", "enableVtpm", "enableIntegrityMonitoring")
+        vm["shieldedInstanceConfig"] = dict.fromkeys(shields, True)
+    if spec.where.reservation:
+        owner, _, name = spec.where.reservation.rpartition("/")
+        vm["reservationAffinity"] = {
+            "consumeReservationType": "SPECIFIC_RESERVATION",
+            "key": "compute.googleapis.com/reservation-name",
+            "values": [f"projects/{owner}/reservations/{name}" if owner else name],
         }
     if spec.gpus and not spec.type.gpus:
         card = kind("acceleratorTypes", spec.gpu_model)
         vm["guestAccelerators"] = [{"acceleratorType": card, "acceleratorCount": spec.gpus}]
     return vm
+
+
+def _scheduling(spec: VmSpec) -> Json:
+    if spec.spot:
+        # A managed group refuses Spot VMs with the termination action DELETE, so the controller deletes what
+        # has stopped. A time limit takes that action, so a Spot node keeps its own.
+        return {
+            "provisioningModel": "SPOT",
+            "automaticRestart": False,
+            "onHostMaintenance": "TERMINATE",
+            "instanceTerminationAction": "STOP",
+        }
+    scheduling: Json = {}
+    if spec.gpus or _IMMOVABLE.fullmatch(spec.type.name):
+        scheduling["onHostMaintenance"] = "TERMINATE"
+    if limit := spec.where.max_run_duration:
+        scheduling["maxRunDuration"] = {"seconds": str(int(limit.total_seconds()))}
+        scheduling["instanceTerminationAction"] = "DELETE"
+    return scheduling

@@ -5,12 +5,17 @@ from typing import TYPE_CHECKING, cast
 
 from roost.poolfile import Group, Pool
 from roost.providers.gce.tables import GcePlacement
+from roost.render.knob import digest
 
 if TYPE_CHECKING:
     from roost.providers.gce.spec import GceProvider
 
 LABEL = "roost-pool"
 GROUP_LABEL = "roost-group"
+KIND_LABEL = "roost-kind"
+"""On VMs and their disks: `fixed` or `builder`. Elastic nodes have none."""
+GPU_LABEL = "roost-gpu-driver"
+"""On a baked image: `checked` if it was made on a machine with GPUs, and otherwise `unchecked`."""
 
 
 @dataclass(frozen=True)
@@ -76,16 +81,28 @@ def subnet(where: GcePlacement, pool_id: str) -> str:
 
 
 def account_role(group: Group) -> str:
-    """Which of the three service accounts a group's machines run as."""
+    """The kind of service account that a group's machines run as."""
     if "manager" in group.roles:
         return "manager"
     return "worker" if group.elastic else "submit"
 
 
 def account(pool: Pool, group_name: str, pool_id: str) -> str:
-    own = f"{prefix(pool_id)}-{account_role(pool.groups[group_name])}"
-    domain = f"{_project_domain(provider(pool, group_name).project)}.iam.gserviceaccount.com"
-    return placement(pool, group_name).service_account or f"{own}@{domain}"
+    """What a group's machines run as. Each elastic group has its own, so that none reads another's token."""
+    role = account_role(pool.groups[group_name])
+    # An account's name holds 30 characters, of which the prefix takes 15.
+    name = f"{group_name[:8]}-{digest(group_name)[:6]}" if role == "worker" else role
+    own = own_account(provider(pool, group_name).project, pool_id, name)
+    return placement(pool, group_name).service_account or own
+
+
+def jobs_account(pool: Pool, group_name: str, pool_id: str) -> str:
+    """What an elastic group's jobs use its buckets as."""
+    return own_account(provider(pool, group_name).project, pool_id, f"jobs-{digest(group_name)}")
+
+
+def own_account(project: str, pool_id: str, name: str) -> str:
+    return f"{prefix(pool_id)}-{name}@{_project_domain(project)}.iam.gserviceaccount.com"
 
 
 def secret(pool: Pool, group_name: str, pool_id: str) -> str:

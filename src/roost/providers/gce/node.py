@@ -14,7 +14,10 @@ _DEBIAN = {"X86_64": "debian-cloud/family/debian-13", "ARM64": "debian-cloud/fam
 def properties(pool: Pool, group_name: str, wiring: Wiring, region: str, offering: Offering) -> Json:
     """The half of an elastic node's template that is not hardware."""
     script = boot.worker_script(pool, group_name, wiring, offering)
-    return membership(pool, group_name, wiring.pool_id, region, script)
+    member = membership(pool, group_name, wiring.pool_id, region, script)
+    # Where a node that fails to boot leaves the cause.
+    member["metadata"]["items"].append({"key": "enable-guest-attributes", "value": "TRUE"})
+    return member
 
 
 def membership(pool: Pool, group_name: str, pool_id: str, region: str, startup_script: str) -> Json:
@@ -22,13 +25,19 @@ def membership(pool: Pool, group_name: str, pool_id: str, region: str, startup_s
     interface: Json = {"subnetwork": subnet_path(where, project, pool_id, region)}
     if where.external_ip:
         interface["accessConfigs"] = [{"name": "External NAT", "type": "ONE_TO_ONE_NAT"}]
+    items = metadata(where) | {"startup-script": startup_script}
     return {
         "networkInterfaces": [interface],
         # Secret Manager accepts no narrower scope. The account's roles set the real limit.
         "serviceAccounts": [{"email": naming.account(pool, group_name, pool_id), "scopes": [SCOPE]}],
-        "tags": {"items": [naming.prefix(pool_id)]},
-        "metadata": {"items": [{"key": "startup-script", "value": startup_script}]},
+        "tags": {"items": list(dict.fromkeys([naming.prefix(pool_id), *where.tags]))},
+        "metadata": {"items": [{"key": key, "value": value} for key, value in items.items()]},
     }
+
+
+def metadata(where: GcePlacement) -> dict[str, str]:
+    """Google's agent gives sudo to every ssh key in the project's metadata, unless the VM blocks them."""
+    return {"block-project-ssh-keys": "TRUE", **where.metadata}
 
 
 def subnet_path(where: GcePlacement, project: str, pool_id: str, region: str) -> str:

@@ -49,6 +49,9 @@ CONTROLLER = (
 OPTIONAL = ("compute.machineTypes.list", "compute.advice.capacityHistory", "cloudquotas.quotas.get")
 """For `n2-*`, Spot history and per-family quotas. The controller's role has them; scaling can do without."""
 
+DIAGNOSIS = ("compute.diskTypes.get", "compute.instances.getGuestAttributes", "compute.reservations.get")
+"""Optional too. They tell why a node cannot be made, or did not boot."""
+
 ACT_AS = "iam.serviceAccounts.actAs"
 """On the nodes' service account, even for a caller that is that account."""
 

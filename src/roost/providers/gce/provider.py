@@ -11,6 +11,7 @@ from roost.model.supply import Failure, Instance, InstanceState, Offering, Quota
 from roost.poolfile import Pool
 from roost.providers.gce import naming, quotas
 from roost.providers.gce.api import Api
+from roost.providers.gce.boot_failures import BootFailures
 from roost.providers.gce.catalog import Catalog
 from roost.providers.gce.fleet import InstanceGroups, Roster
 from roost.providers.gce.machines import VmSpec
@@ -50,6 +51,7 @@ class ComputeEngine:
         }
         self._tokens = WorkerTokens(api, pool, name, state)
         self._prices = PriceBook(api, state, name)
+        self._boot_failures = BootFailures(api)
         self._known_fleet: InstanceGroups | None = None
         self._known_catalog: Catalog | None = None
         self._readings: quotas.Readings = {}
@@ -79,9 +81,8 @@ class ComputeEngine:
         with self._reading():
             self._roster = self._fleet.roster()
         self._halted &= {member.name for members in self._roster.values() for member in members}
-        return [
-            self._instance(shard, member) for shard, members in self._roster.items() for member in members
-        ]
+        listed = [self._instance(shard, each) for shard, members in self._roster.items() for each in members]
+        return self._boot_failures.added_to(listed)
 
     def quotas(self) -> Sequence[Quota]:
         catalog = self._catalog()
@@ -120,6 +121,7 @@ class ComputeEngine:
             (sold[each.offering].spec, each.state is InstanceState.STOPPED)
             for each in instances
             if each.offering in sold and each.state in (InstanceState.RUNNING, InstanceState.STOPPED)
+            if not each.boot_failure
         )
 
     def maintain(self) -> None:

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from roost.poolfile import Group, Machine, Pool
 from roost.poolfile.fields import Folded, Invalid, matching
-from roost.providers.gce import boot, naming
+from roost.providers.gce import boot, naming, storage
 from roost.providers.gce.tables import PROJECT, GcePlacement, Trimmed, region_of
 from roost.render.knob import Knob
 from roost.render.part import Part
@@ -44,6 +44,7 @@ class GceProvider(Spec):
     def check_group(self, group: Group) -> None:
         if not naming.is_placed(group):
             raise Invalid(("gce",), 'is missing; add gce = { zones = ["us-central1-a"] }')
+        naming.placement_of(group).check_kind(elastic=group.elastic)
 
     def fixed_hosts(self, pool: Pool, group_name: str, pool_id: str) -> list[str]:
         return [vm.host for vm in naming.fixed_vms(pool, pool_id) if vm.group == group_name]
@@ -63,6 +64,9 @@ class GceProvider(Spec):
 
     def knobs(self, pool: Pool, group_name: str, wiring: Wiring) -> Iterable[Knob]:
         return boot.knobs(pool, group_name, wiring)
+
+    def pool_knobs(self, pool: Pool, name: str, group_name: str) -> Iterable[Knob]:
+        return storage.knobs(pool, name, group_name)
 
     def part(self, pool: Pool, group_name: str) -> Part:
         return boot.part(pool, group_name)

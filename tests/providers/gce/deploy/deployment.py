@@ -5,6 +5,7 @@ from pathlib import Path
 
 from roost.model.finding import Severity
 from roost.providers import kinds
+from roost.providers.gce import naming
 from roost.providers.gce.deploy import Cloud
 from roost.providers.gce.provider import ComputeEngine
 from roost.state import StateDir
@@ -132,4 +133,6 @@ class Deployment:
         return vm
 
     def account(self, role):
+        if role == "worker":
+            return naming.account(self.pool, "workers", self.state.pool_id)
         return f"roost-{self.state.pool_id}-{role}@my-project.iam.gserviceaccount.com"

@@ -9,7 +9,7 @@ import pytest
 
 from roost.app import providers
 from roost.app.context import Context
-from roost.errors import RoostError, UsageError
+from roost.errors import OutOfCapacity, RoostError, UsageError
 from roost.providers.gce.deploy.image import SETUP_BYTES_MAX, ImageBuild
 from tests.providers.gce.deploy.deployment import ON_SITE
 from tests.standin import OperationFailed
@@ -66,6 +66,29 @@ def test_a_pool_that_is_up_keeps_its_network_and_its_two_newest_images(cloud, po
     before = cloud.leftovers()
     names = [name for _ in range(3) for name in build(pool).run()]
     assert [path.rpartition("/")[2] for path in cloud.leftovers() if path not in before] == names[1:]
+
+
+def test_the_bake_goes_to_a_zone_with_room_and_stops_a_vm_that_has_local_ssds(cloud, pool):
+    pool.edit(zones=["us-east1-b", "us-central1-a"], machines='{ type = "c3-standard-4-lssd" }')
+    cloud[Instances].stocked_out |= {"us-east1-b", "us-central1-a"}
+    with pytest.raises(OutOfCapacity, match="us-central1-a"):
+        build(pool).run()
+    assert cloud.leftovers() == []
+
+    cloud[Instances].stocked_out.remove("us-central1-a")
+    [name] = build(pool).run()
+    assert cloud[Images].sources[name].zone == "us-central1-a"
+    assert cloud.leftovers() == [f"projects/my-project/global/images/{name}"]
+
+
+def test_gpus_need_an_image_that_was_baked_on_a_machine_with_them(cloud, pool):
+    build(pool).run()
+    pool.edit(machines='{ type = "n2-standard-4" }, { type = "g2-standard-4" }')
+    assert [finding.id for finding in pool.errors()] == ["gce-gpu-driver"]
+
+    [name] = build(pool).run()
+    assert "\nGPUS=1\n" in cloud[Images].sources[name].metadata["startup-script"]
+    assert pool.errors() == []
 
 
 def test_each_architecture_gets_an_image(cloud, pool):

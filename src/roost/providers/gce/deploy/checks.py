@@ -1,11 +1,13 @@
 """What `up` looks at before its first write, beyond what scaling itself needs."""
 
+import shlex
 import shutil
 from collections.abc import Iterable, Iterator
 
 from roost.model.finding import Finding, Rule, Severity
 from roost.poolfile import Pool
-from roost.providers.gce import naming
+from roost.providers.gce import naming, node
+from roost.providers.gce.api import Json
 from roost.providers.gce.deploy import machines
 from roost.providers.gce.deploy.change import Change
 from roost.providers.gce.deploy.project import Project
@@ -129,7 +131,7 @@ def _missing(project: Project, needed: list[str]) -> Iterator[Finding]:
 
 
 def drift(project: Project) -> Iterator[Finding]:
-    """Differences that `up` will not mend by itself, because doing so stops a VM or loses its disk."""
+    """Differences that `up` will not mend by itself, because doing so could stop a VM or shut users out."""
     wanted = machines.fixed(project)
     for vm, record in wanted.items():
         group = project.groups[vm.group]
@@ -140,11 +142,37 @@ def drift(project: Project) -> Iterator[Finding]:
                 f"At a quiet time: gcloud compute instances stop {place}; gcloud compute instances "
                 f"set-machine-type {place} --machine-type {group.machines[0].type}; roost up",
             )
+        if record:
+            yield from _settings_drift(project, vm, record)
     names = {vm.name for vm in wanted}
     for record in machines.lone(project):
-        if record["name"] not in names and record["labels"][machines.KIND_LABEL] == "fixed":
+        if record["name"] not in names and record["labels"][naming.KIND_LABEL] == "fixed":
             place = f"{record['name']} --project {project.id} --zone {record['zone'].rpartition('/')[2]}"
             yield VM_DIFFERS(
                 f"{record['name']} is no longer in the pool file, and still costs money.",
                 f"Once its jobs have ended and its files are safe: gcloud compute instances delete {place}",
             )
+
+
+def _settings_drift(project: Project, vm: naming.FixedVm, record: Json) -> Iterator[Finding]:
+    where, place = project.where(vm.group), f"{vm.name} --project {project.id} --zone {vm.zone}"
+    if tags := [tag for tag in where.tags if tag not in record.get("tags", {}).get("items", ())]:
+        yield VM_DIFFERS(
+            f"{vm.name} lacks the network tags {', '.join(tags)}.",
+            f"gcloud compute instances add-tags {place} --tags {','.join(tags)}",
+        )
+    present = {item["key"]: item.get("value", "") for item in record.get("metadata", {}).get("items", ())}
+    for key, value in node.metadata(where).items():
+        if present.get(key) != value:
+            message = f"{vm.name} does not have the pool file's value for the metadata key {key}."
+            if key not in where.metadata:
+                message = f"{vm.name} gives root to every ssh key in the project's metadata."
+            # gcloud would split the value at its commas; `^SEP^` names another separator.
+            setting = shlex.quote("^;roost;^" * ("," in value) + f"{key}={value}")
+            yield VM_DIFFERS(message, f"gcloud compute instances add-metadata {place} --metadata {setting}")
+    if where.secure_boot and not record.get("shieldedInstanceConfig", {}).get("enableSecureBoot"):
+        yield VM_DIFFERS(
+            f"{vm.name} does not use Secure Boot.",
+            f"At a quiet time: gcloud compute instances stop {place}; "
+            f"gcloud compute instances update {place} --shielded-secure-boot; roost up",
+        )

@@ -19,6 +19,8 @@ from roost.providers.gce.failures import Denied, NotFound
 from roost.providers.gce.secrets import WorkerTokens, token_id
 
 _ACCESSOR = "roles/secretmanager.secretAccessor"
+_USER = "roles/iam.serviceAccountUser"
+_TOKEN_CREATOR = "roles/iam.serviceAccountTokenCreator"
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,8 @@ class Account:
 
 def changes(project: Project) -> Iterator[Change]:
     accounts = {name: _account(project, name) for name in project.groups}
-    own = {account.email: account for account in accounts.values() if account.own}
+    for_jobs = {name: _jobs_account(project, name) for name in project.groups if project.where(name).buckets}
+    own = {each.email: each for each in (*accounts.values(), *for_jobs.values()) if each.own}
     present = {record["email"] for record in own_accounts(project)} if own else set()
     yield from (_new_account(project, account) for email, account in own.items() if email not in present)
     managers = {accounts[name] for name, group in project.groups.items() if "manager" in group.roles}
@@ -46,7 +49,10 @@ def changes(project: Project) -> Iterator[Change]:
     missing = {email for email in own if email not in present}
     for group_name in workers:
         yield from _secret(project, group_name)
-    for policy, role, account in dict.fromkeys(_grants(project, managers, workers, scaling)):
+    grants = list(_grants(project, managers, workers, scaling))
+    for name, jobs in for_jobs.items():
+        grants.append((Policy.of_account(project, jobs.email, jobs.title), _TOKEN_CREATOR, workers[name]))
+    for policy, role, account in dict.fromkeys(grants):
         member = f"serviceAccount:{account.email}"
         # IAM answers 403, not 404, for the policy of an account that does not exist.
         unmade = account.email in missing or policy.path.rpartition("/")[2] in missing
@@ -58,6 +64,18 @@ def changes(project: Project) -> Iterator[Change]:
                 partial(policy.grant, role, member),
                 partial(policy.revoke, role, member),
             )
+    if (shared := naming.own_account(project.id, project.pool_id, "worker")) in present:
+        yield from _inherit_users(project, shared, [w for w in workers.values() if w.email in missing])
+
+
+def _inherit_users(project: Project, shared: str, heirs: list[Account]) -> Iterator[Change]:
+    """The first release ran all elastic groups as one account. A controller on site was granted its use."""
+    grants = Policy.of_account(project, shared, shared).grants() if heirs else set()
+    for role, member in sorted(grants):
+        if role == _USER and not project.owns_member(member) and not member.startswith("deleted:"):
+            for policy in (Policy.of_account(project, heir.email, heir.title) for heir in heirs):
+                text = f"grant {member} {role} on {policy.title}, as on the account that it replaces"
+                yield Change(text, (policy.permission,), partial(policy.grant, role, member))
 
 
 def own_accounts(project: Project) -> list[Json]:
@@ -83,13 +101,20 @@ def _account(project: Project, group_name: str) -> Account:
     email = naming.account(project.pool, group_name, project.pool_id)
     if project.where(group_name).service_account:
         return Account(email, email, own=False)
-    return Account(email, f"the {naming.account_role(project.groups[group_name])} account", own=True)
+    role = naming.account_role(project.groups[group_name])
+    title = f"the account of group {group_name}" if role == "worker" else f"the {role} account"
+    return Account(email, title, own=True)
+
+
+def _jobs_account(project: Project, group_name: str) -> Account:
+    email = naming.jobs_account(project.pool, group_name, project.pool_id)
+    return Account(email, f"the account of the jobs in group {group_name}", own=True)
 
 
 def _new_account(project: Project, account: Account) -> Change:
     path, name = f"v1/projects/{project.id}/serviceAccounts", account.email.partition("@")[0]
     fields = {
-        "displayName": f"roost {project.pool.name} {name.rpartition('-')[2]}",
+        "displayName": f"roost {project.pool.name}: {account.title}"[:100],
         "description": project.description("The identity of machines"),
     }
     return Change(
@@ -101,7 +126,7 @@ def _new_account(project: Project, account: Account) -> Change:
 
 
 def _controller_role(project: Project, path: str, found: Json | None) -> Iterator[Change]:
-    wanted = sorted(permissions.CONTROLLER + permissions.OPTIONAL)
+    wanted = sorted(permissions.CONTROLLER + permissions.OPTIONAL + permissions.DIAGNOSIS)
     if found is None:
         parent, _, name = path.rpartition("/")
         role = {
@@ -177,11 +202,7 @@ def _grants(
             if manager.own:
                 yield whole, scaling, manager
             if manager.own or worker.own:
-                yield (
-                    Policy.of_account(project, worker.email, worker.title),
-                    "roles/iam.serviceAccountUser",
-                    manager,
-                )
+                yield Policy.of_account(project, worker.email, worker.title), _USER, manager
             if manager.own or own_secret:
                 yield secret, _ACCESSOR, manager
                 yield secret, "roles/secretmanager.secretVersionManager", manager

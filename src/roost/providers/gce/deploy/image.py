@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from roost.errors import PoolFileError, ProviderUnavailable, RoostError
+from roost.errors import OutOfCapacity, OutOfQuota, PoolFileError, ProviderUnavailable, RoostError
 from roost.model.finding import Finding
 from roost.poolfile import Pool
 from roost.providers.gce import boot, naming, node
 from roost.providers.gce.api import Api, Json
 from roost.providers.gce.deploy import checks, machines, network
-from roost.providers.gce.deploy.change import Change, Say, alone, journal
+from roost.providers.gce.deploy.change import Change, Say, UndoLog, alone, journal
 from roost.providers.gce.deploy.project import Connect, Project, projects
 from roost.providers.gce.machines import VmSpec
 from roost.state import StateDir
@@ -25,6 +25,7 @@ SETUP_BYTES_MAX = 100 * 1024
 _BAKE_TIME = timedelta(hours=1)
 _POLL_SECONDS = 3.0
 _IMAGES_KEPT = 2
+_TRIES_MAX = 30
 _LINES_SHOWN = 20
 _REPORT = re.compile(r"roost-image (step|failed|ready)(?:: (.*))?")
 # Google's older guest agent tags a script's output in the first way, and its current one in the second.
@@ -33,6 +34,8 @@ _OUTPUT = re.compile(r'(?:startup-script|Metadata key\("startup-script"\), comma
 
 @dataclass(frozen=True)
 class _Bake:
+    """One way to make an image: a machine in a zone, and the image that it starts from."""
+
     spec: VmSpec
     base: Json
 
@@ -48,36 +51,54 @@ class ImageBuild:
         self._say = say
         self._setup = _read_setup(naming.placement(pool, group_name).setup, group_name)
         [self._project] = [each for each in projects(pool, state, connect) if group_name in each.groups]
-        first: dict[str, VmSpec] = {}
+        specs: dict[str, list[VmSpec]] = {}
         for spec in machines.on_offer(self._project, group_name):
-            first.setdefault(spec.type.architecture, spec)
-        self._bakes = [self._plan(spec) for spec in first.values()]
+            specs.setdefault(spec.type.architecture, []).append(spec)
+        self._choices = [self._plan(each) for each in specs.values()]
+        self._bakes = [choices[0] for choices in self._choices]
 
     def check(self) -> list[Finding]:
         steps = [step for bake in self._bakes for step in self._steps(bake, "image")]
-        return list(checks.permissions(self._project, [*self._network(), *steps]))
+        return list(checks.permissions(self._project, [*self._network(self._bakes), *steps]))
 
     def changes(self) -> list[str]:
         steps = [step.text for bake in self._bakes for step in self._steps(bake, "image")]
-        return [*(change.text for change in self._network()), *steps, "delete all of this but the image"]
+        way_out = [change.text for change in self._network(self._bakes)]
+        return [*way_out, *steps, "delete all of this but the image"]
 
     def run(self) -> list[str]:
         """Returns the images' names."""
         project, names = self._project, []
         with alone(project.state), journal(self._say, keep=False) as scaffolding:
-            scaffolding.apply(self._network())
-            for bake in self._bakes:
+            for choices in self._choices:
                 stamp = datetime.fromtimestamp(project.api.clock.time(), UTC)
                 # Names sort by age.
                 names.append(f"{project.prefix}-{self._group}-{stamp:%Y%m%d-%H%M%S}-{secrets.token_hex(2)}")
-                *preparation, imaging = self._steps(bake, names[-1])
+                *preparation, imaging = self._start_first(choices, names[-1], scaffolding)
                 scaffolding.apply(preparation)
                 with journal(self._say) as product:
                     product.apply([imaging])
-                self._prune(bake)
+                self._prune(choices[0])
         return names
 
-    def _plan(self, spec: VmSpec) -> _Bake:
+    def _start_first(self, choices: list[_Bake], image_name: str, scaffolding: UndoLog) -> list[Change]:
+        """Starts the first VM that Google has room for, and returns the steps that are left."""
+        bake, *others = choices
+        start, *rest = self._steps(bake, image_name)
+        scaffolding.apply(self._network([bake]))
+        try:
+            scaffolding.apply([start])
+        except (OutOfCapacity, OutOfQuota) as error:
+            if not others:
+                raise
+            self._say(f"  {error.message}")
+            return self._start_first(others, image_name, scaffolding)
+        return rest
+
+    def _plan(self, specs: list[VmSpec]) -> list[_Bake]:
+        """For machines of one architecture. Only one with GPUs can prove the driver that such a one needs."""
+        specs = [each for each in specs if each.resources.gpus] or specs
+        spec = specs[0]
         architecture = spec.type.architecture
         base = node.base_image(self._project.api, self._project.pool, self._group, architecture)
         if base.get("architecture", architecture) != architecture:
@@ -86,16 +107,18 @@ class ImageBuild:
                 f"Name an image for {architecture}, or give such machines a group of their own.",
             )
         # A preemption would waste the work.
-        return _Bake(replace(spec, where=spec.where.model_copy(update={"purchase": "standard"})), base)
+        where = spec.where.model_copy(update={"purchase": "standard"})
+        return [_Bake(replace(each, where=where), base) for each in specs[:_TRIES_MAX]]
 
-    def _network(self) -> list[Change]:
-        regions = {bake.spec.region for bake in self._bakes}
+    def _network(self, bakes: list[_Bake]) -> list[Change]:
+        regions = {bake.spec.region for bake in bakes}
         return list(network.way_out(self._project, self._group, regions))
 
     def _steps(self, bake: _Bake, image_name: str) -> Iterator[Change]:
         name = f"bake-{secrets.token_hex(4)}"
         project, spec, api = self._project, bake.spec, self._project.api
-        script = boot.bake_script(project.pool, self._group, wiring(project.pool, project.state), self._setup)
+        wires = wiring(project.pool, project.state)
+        script = boot.bake_script(project.pool, self._group, wires, self._setup, spec.resources.gpus)
         vm = machines.body(project, "builder", spec, bake.base, script)
         del vm["serviceAccounts"]
         # Google deletes it even if roost is killed.
@@ -111,12 +134,17 @@ class ImageBuild:
         yield Change(
             "stop it",
             ("compute.instances.stop",),
-            lambda: api.wait(api.write("instances.stop", zone=spec.zone, instance=name)),
+            # Google refuses to stop a VM that has local SSDs, unless told what is to become of them.
+            lambda: api.wait(
+                api.write("instances.stop", zone=spec.zone, instance=name, discard_local_ssd=True)
+            ),
         )
+        labels = {naming.LABEL: project.pool_id, naming.GROUP_LABEL: self._group}
+        labels[naming.GPU_LABEL] = "checked" if spec.resources.gpus else "unchecked"
         image = {
             "family": self._family(bake),
             "description": project.description(f"Group {self._group}, from {bake.base['name']}"),
-            "labels": {**spec.where.labels, naming.LABEL: project.pool_id, naming.GROUP_LABEL: self._group},
+            "labels": {**spec.where.labels, **labels},
             "architecture": spec.type.architecture,
             "sourceDisk": f"projects/{project.id}/zones/{spec.zone}/disks/{name}",
         }
@@ -205,5 +233,5 @@ def _console(project: Project, name: str, zone: str, output: list[str]) -> Itera
 def _failure(message: str, output: list[str]) -> RoostError:
     return RoostError(
         "\n    ".join([message, *output[-_LINES_SHOWN:]]),
-        "No image was made. A set-up script must exit 0, ask nothing, and not reboot.",
+        "No image was made. A set-up script must exit 0 and ask nothing. If it reboots, it is run again.",
     )

@@ -41,6 +41,12 @@ class Policy:
         path = f"v1/projects/{project.id}/secrets/{name}"
         return cls(project, "secretmanager", path, title, "secretmanager.secrets.setIamPolicy")
 
+    @classmethod
+    def of_bucket(cls, project: Project, name: str) -> Self:
+        return cls(
+            project, "storage", f"storage/v1/b/{name}/iam", f"gs://{name}", "storage.buckets.setIamPolicy"
+        )
+
     def grants(self) -> set[tuple[str, str]]:
         """Pairs of a role and a member that hold without condition. None, if the resource is not there."""
         try:
@@ -75,12 +81,18 @@ class Policy:
         policy = self._read()
         change(policy.setdefault("bindings", []))
         policy["bindings"] = [binding for binding in policy["bindings"] if binding["members"]]
-        body = {"policy": policy | {"version": _VERSION}}
-        self.project.api.rest("POST", self.service, f"{self.path}:setIamPolicy", body)
+        policy["version"] = _VERSION
+        if self.service == "storage":
+            self.project.api.rest("PUT", self.service, self.path, policy)
+        else:
+            self.project.api.rest("POST", self.service, f"{self.path}:setIamPolicy", {"policy": policy})
 
     def _read(self) -> Json:
-        # The three services each spell this call their own way.
+        # The services each spell this call their own way.
         api, path = self.project.api, f"{self.path}:getIamPolicy"
+        if self.service == "storage":
+            query = {"optionsRequestedPolicyVersion": str(_VERSION)}
+            return api.rest("GET", self.service, self.path, query=query)
         if self.service == "cloudresourcemanager":
             return api.rest("POST", self.service, path, {"options": {"requestedPolicyVersion": _VERSION}})
         verb = "GET" if self.service == "secretmanager" else "POST"

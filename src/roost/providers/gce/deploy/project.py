@@ -45,6 +45,11 @@ class Project:
         return naming.prefix(self.pool_id)
 
     @property
+    def label_filter(self) -> str:
+        # Quoted, since an id can look like a number.
+        return f'labels.{naming.LABEL} = "{self.pool_id}"'
+
+    @property
     def groups(self) -> dict[str, Group]:
         return {name: g for name, g in naming.groups(self.pool).items() if g.provider in self.providers}
 
@@ -57,6 +62,10 @@ class Project:
     def owns(self, record: Json) -> bool:
         """The one test of whether roost may delete something."""
         return owner(record) == self.pool_id
+
+    def owns_member(self, member: str) -> bool:
+        """Whether a member of an IAM policy is, or was, one of the accounts that roost made for the pool."""
+        return member.removeprefix("deleted:").startswith(f"serviceAccount:{self.prefix}-")
 
     def creation(
         self,

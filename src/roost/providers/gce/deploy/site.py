@@ -6,7 +6,7 @@ from roost.places.place import Target
 from roost.poolfile import Machine, Pool
 from roost.providers.gce import preflight
 from roost.providers.gce.api import Api
-from roost.providers.gce.deploy import access, checks, identity, machines, network, teardown
+from roost.providers.gce.deploy import access, buckets, checks, identity, machines, network, teardown
 from roost.providers.gce.deploy.change import Change, Say, alone, journal
 from roost.providers.gce.deploy.project import Connect, Project, projects
 from roost.providers.gce.failures import Denied
@@ -125,4 +125,5 @@ def _obstacles(project: Project) -> list[Finding]:
 
 def _changes(project: Project) -> list[Change]:
     # Accounts first: they take minutes to be known everywhere, which the network's making then covers.
-    return [*identity.changes(project), *network.changes(project), *machines.changes(project)]
+    parts = (identity, network, buckets, machines)
+    return [change for part in parts for change in part.changes(project)]

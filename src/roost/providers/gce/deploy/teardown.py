@@ -4,7 +4,6 @@ What there is to delete comes from the project and not from the pool file, so it
 to groups that the file no longer has.
 """
 
-import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -14,7 +13,7 @@ from typing import TypeVar
 from roost.errors import ProviderError, RoostError
 from roost.providers.gce import naming
 from roost.providers.gce.api import Json, Operation
-from roost.providers.gce.deploy import identity, machines, network
+from roost.providers.gce.deploy import buckets, disks, identity, machines, network
 from roost.providers.gce.deploy.change import Say
 from roost.providers.gce.deploy.policies import Policy
 from roost.providers.gce.deploy.project import Project, owner
@@ -116,6 +115,9 @@ def still_billed(project: Project) -> Iterator[str]:
         except ProviderError as error:
             yield f"{_NOUNS[kind]}: not known, as they cannot be listed: {error}"
             continue
+        for disk in (each for each in records if kind == "disks" and project.owns(each)):
+            records = [each for each in records if each is not disk]
+            yield disks.farewell(project, disk)
         for pool_id in sorted({owner(record) or "" for record in records}):
             names = sorted(record["name"] for record in records if (owner(record) or "") == pool_id)
             more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
@@ -178,21 +180,25 @@ def _deletion(project: Project, kind: str, record: Json, detail: str = "") -> De
 
 def _lone_vms(project: Project) -> Iterator[Deletion]:
     for vm in machines.lone(project):
-        yield _deletion(project, "instances", vm, ", with its disk and every file on it")
+        if disks.outlives(vm):
+            text = _deletion(project, "instances", vm, ", and keep its disk").text
+            yield Deletion(text, partial(disks.delete_vm_only, project, vm))
+        else:
+            yield _deletion(project, "instances", vm, ", with its disk and every file on it")
 
 
 def _strays(project: Project) -> Iterator[Deletion]:
     """Nodes that somebody took out of their group."""
     if not any(map(project.owns, _all(project, "instanceGroupManagers"))):
         for vm in filter(project.owns, _all(project, "instances")):
-            if machines.KIND_LABEL not in vm["labels"]:
+            if naming.KIND_LABEL not in vm["labels"]:
                 yield _deletion(project, "instances", vm)
 
 
 def _compute(project: Project, kind: str) -> Iterator[Deletion]:
     for record in filter(project.owns, _all(project, kind)):
         # A disk that is in use goes with its VM.
-        if not record.get("users"):
+        if not record.get("users") and not (kind == "disks" and disks.is_kept(record)):
             size = record.get("targetSize")
             yield _deletion(project, kind, record, f", with its {size} VM(s)" if size else "")
 
@@ -231,11 +237,11 @@ def _grants(project: Project) -> Iterator[Deletion]:
             policies.append(Policy.of_account(project, where.service_account, where.service_account))
         if where.secret:
             policies.append(Policy.of_secret(project, where.secret, f"the secret {where.secret}"))
-    ours = re.compile(rf"(deleted:)?serviceAccount:{naming.prefix(project.pool_id)}-(manager|submit|worker)@")
+    policies += [Policy.of_bucket(project, bucket) for bucket in buckets.known(project)]
     for policy in dict.fromkeys(policies):
         needed = _makes_accounts(project) and policy is policies[0]
         for role, member in _visible(lambda: sorted(policy.grants()), needed):  # noqa: B023
-            if ours.match(member):
+            if project.owns_member(member):
                 text = f"take {role} on {policy.title} from {member.rpartition(':')[2]}"
                 yield Deletion(text, partial(policy.revoke, role, member))
 

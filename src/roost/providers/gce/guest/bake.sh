@@ -2,6 +2,9 @@
 # Prepares a VM's disk to become an image. roost follows it on the serial console.
 set -eu
 stage=$1
+GPUS=@GPUS@
+BOOTS=/var/lib/roost-bake-boots
+BOOTS_MAX=5
 # The guest agent copies the two streams separately, so an error could show after the report of its failure.
 exec 2>&1
 
@@ -9,7 +12,23 @@ step() {
     doing=$1
     echo "roost-image step: $1"
 }
-trap 'echo "roost-image failed: $doing"' EXIT
+
+# `reboot` returns at once, and logind may hold the shutdown back for a while.
+rebooting() {
+    [ "$(systemctl is-system-running)" = stopping ] || [ -e /run/systemd/shutdown/scheduled ] ||
+        busctl get-property org.freedesktop.login1 /org/freedesktop/login1 org.freedesktop.login1.Manager \
+            PreparingForShutdown 2>/dev/null | grep -q true
+}
+
+# Installers of drivers reboot, and want to be run again. Google runs this script at every boot.
+ended() {
+    if rebooting; then step "rebooting, to run the set-up script again"; else echo "roost-image failed: $doing"; fi
+}
+trap ended EXIT
+
+doing="rebooting: the set-up script has done so $BOOTS_MAX times"
+echo >>$BOOTS
+[ "$(wc -l <$BOOTS)" -le $BOOTS_MAX ]
 
 step "installing HTCondor"
 sh "$stage/roost-host" --bundle "$stage" install --replace
@@ -19,6 +38,7 @@ if [ -f "$stage/setup" ]; then
     # Not in the stage: /tmp may forbid running programs.
     install -m 700 "$stage/setup" /root/roost-setup
     (cd /root && DEBIAN_FRONTEND=noninteractive ./roost-setup </dev/null)
+    ! rebooting || exit 0
     rm /root/roost-setup
 fi
 
@@ -28,9 +48,15 @@ condor_config_val DAEMON_LIST
 sh "$stage/roost-host" --bundle "$stage" install
 [ ! -e /usr/local/sbin/roost-guard ] || /usr/local/sbin/roost-guard
 
+if [ "$GPUS" -gt 0 ]; then
+    step "checking the GPU driver, which \`setup\` or \`base_image\` must provide"
+    nvidia-smi -L
+fi
+
 step "clearing what belongs to one machine"
 if command -v apt-get >/dev/null; then apt-get clean; else dnf -q clean all; fi
 find /var/log/condor -type f -delete
+rm $BOOTS
 : >/etc/machine-id
 sync
 

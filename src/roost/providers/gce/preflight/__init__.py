@@ -8,7 +8,7 @@ from roost.model.finding import Finding, Severity
 from roost.poolfile import Pool
 from roost.providers.gce.api import Api
 from roost.providers.gce.catalog import Catalog
-from roost.providers.gce.preflight import access, capacity, hardware, network
+from roost.providers.gce.preflight import access, capacity, hardware, network, organisation
 from roost.providers.gce.provider import api_for
 from roost.state import StateDir
 
@@ -20,6 +20,10 @@ _CHECKS: dict[str, Callable[[Catalog], Iterator[Finding]]] = {
     "machine types": hardware.machines,
     "GPUs": hardware.gpus,
     "images": hardware.images,
+    "GPU drivers": hardware.drivers,
+    "disk types": hardware.disk_types,
+    "reservations": hardware.reservations,
+    "organisation policies": organisation.policies,
     "prices": hardware.prices,
     "subnets": network.subnets,
     "egress": network.egress,

@@ -1,4 +1,4 @@
-"""Zones, machine types, GPUs, images and prices."""
+"""Zones, machine types, GPUs, images, disks, reservations and prices."""
 
 from collections.abc import Iterator
 
@@ -16,6 +16,12 @@ OVERSOLD = Rule("gce-machine-size", Severity.WARNING, "A machine offers jobs mor
 GPU = Rule("gce-gpu", Severity.ERROR, "A machine cannot have the GPUs that the pool file gives it.")
 IMAGE = Rule("gce-image", Severity.ERROR, "The image does not exist, or cannot boot on the machine.")
 PRICE = Rule("gce-price", Severity.WARNING, "A machine's price is unknown, or is that of another region.")
+NO_DRIVER = Rule("gce-gpu-driver", Severity.ERROR, "Machines with GPUs would boot an image with no driver.")
+DISK_TYPE = Rule("gce-disk-type", Severity.ERROR, "A machine cannot boot from the group's type of disk.")
+RESERVATION = Rule("gce-reservation", Severity.ERROR, "A reservation cannot supply the group's machines.")
+
+_PLAIN_SYSTEMS = ("almalinux", "centos", "debian", "rhel", "rocky-linux", "ubuntu-os", "ubuntu-os-pro")
+_NOT_BOOTABLE = ("local-ssd", "hyperdisk-extreme", "hyperdisk-ml", "hyperdisk-throughput")
 
 
 def machines(catalog: Catalog) -> Iterator[Finding]:
@@ -107,6 +113,61 @@ def images(catalog: Catalog) -> Iterator[Finding]:
             yield IMAGE(
                 f"{name} needs a disk of {needed} GiB.", f'Set `{key}.disk` to "{needed}GiB" or more.'
             )
+
+
+def drivers(catalog: Catalog) -> Iterator[Finding]:
+    """Of an image that somebody else made nothing is known, so each node checks as it boots."""
+    for spec in catalog.specs:
+        image = catalog.image(spec)
+        if not spec.resources.gpus or isinstance(image, ProviderRefused):
+            continue
+        plain = any(f"/projects/{system}-cloud/" in image["selfLink"] for system in _PLAIN_SYSTEMS)
+        if plain or image.get("labels", {}).get(naming.GPU_LABEL) == "unchecked":
+            lack = "has no driver for them" if plain else "was baked on a machine with none"
+            yield NO_DRIVER(
+                f"Group {spec.group} has GPUs, and its image {image['name']} {lack}.",
+                f"Install the driver in `groups.{spec.group}.gce.setup` and run `roost image build "
+                f"{spec.group}`, or set `gce.image` to an image that has one.",
+            )
+
+
+def disk_types(catalog: Catalog) -> Iterator[Finding]:
+    named = [spec for spec in catalog.specs if spec.where.disk_type]
+    for spec in named:
+        if spec.disk_type in _NOT_BOOTABLE or (
+            spec.type.needs_hyperdisk and spec.disk_type.startswith("pd-")
+        ):
+            yield DISK_TYPE(
+                f"{spec.type.name} of group {spec.group} cannot boot from {spec.disk_type}.",
+                f"Remove `groups.{spec.group}.gce.disk_type`, and roost chooses one for each machine.",
+            )
+    for group, zone, name in dict.fromkeys((spec.group, spec.zone, spec.disk_type) for spec in named):
+        if catalog.api.find("diskTypes.get", zone=zone, disk_type=name) is None:
+            yield DISK_TYPE(
+                f"Google sells no disk of type {name} in {zone}, which group {group} lists.",
+                f"`gcloud compute disk-types list --zones {zone}` shows what it does.",
+            )
+
+
+def reservations(catalog: Catalog) -> Iterator[Finding]:
+    for spec in (spec for spec in catalog.specs if spec.where.reservation):
+        owner, _, name = (spec.where.reservation or "").rpartition("/")
+        project = owner or catalog.api.project
+        found = catalog.api.find("reservations.get", project=project, zone=spec.zone, reservation=name)
+        held = (found or {}).get("specificReservation", {}).get("instanceProperties", {}).get("machineType")
+        if found is None:
+            problem = f"is not in {spec.zone}"
+        elif held not in (None, spec.type.name):
+            problem = f"holds {held}, not {spec.type.name}"
+        elif not found.get("specificReservationRequired"):
+            problem = "cannot be asked for by name: any matching VM uses it, with no `reservation` key"
+        else:
+            continue
+        yield RESERVATION(
+            f"The reservation {name} of group {spec.group} {problem}.",
+            f"Give the group only the zone and machine that `gcloud compute reservations list --project "
+            f"{project}` shows for it, or remove `gce.reservation`.",
+        )
 
 
 def prices(catalog: Catalog) -> Iterator[Finding]:
