@@ -2,9 +2,11 @@
 
 The controller, its server, the collector and the schedd are real. The slot ads are copies of a real node's,
 and the provider only remembers what it is told, so that no machine is started.
+Searches need a job on each core, so they are timed on made-up ticks, with the real server and Chromium.
 """
 
 import argparse
+import contextlib
 import http.client
 import json
 import multiprocessing
@@ -36,8 +38,10 @@ from roost.poolfile.web import ListenAddress
 from roost.web.site import noted_url
 from tests.support.pools import LocalPool
 from tests.support.waiting import wait_until
+from tests.web import scenes
 
 VIEWERS, POLL_S, USERS, WARM_UP_TICKS = 50, 2, 30, 4
+SEARCHES = ("user01", "sweep-3", "401.7", "lab39 missing", "sweep", "cloud-1")
 
 
 def advertise(ad, count):
@@ -147,15 +151,10 @@ def watched(ticks, address, rounds):
     }
 
 
-def drawing(url):
+@contextlib.contextmanager
+def opened(url):
     from playwright.sync_api import sync_playwright
 
-    redraw = """by => {
-        const began = performance.now();
-        document.querySelector(`[value=${by}]`).click();
-        document.body.offsetHeight;
-        return performance.now() - began;
-    }"""
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(
             executable_path=shutil.which("chromium"), args=["--disable-background-networking"]
@@ -163,8 +162,42 @@ def drawing(url):
         page = browser.new_page(viewport={"width": 1440, "height": 900})
         page.goto(url)
         page.wait_for_selector("#matrix .cell")
+        yield page
+
+
+def drawing(url):
+    redraw = """by => {
+        const began = performance.now();
+        document.querySelector(`[value=${by}]`).click();
+        document.body.offsetHeight;
+        return performance.now() - began;
+    }"""
+    with opened(url) as page:
         times = [page.evaluate(redraw, by) for by in ("user", "group") * 4]
         return {"cells": page.locator("#matrix .cell").count(), "redraw_ms": round(statistics.median(times))}
+
+
+def searching():
+    """From the keystroke until the matrix has changed and is laid out."""
+    search = """text => new Promise(done => {
+        const [began, input] = [performance.now(), document.querySelector("[type=search]")];
+        new MutationObserver((_, observer) => {
+            observer.disconnect();
+            document.body.offsetHeight;
+            done(performance.now() - began);
+        }).observe(document.getElementById("matrix"), { attributeFilter: ["class"], subtree: true });
+        input.value = text;
+        input.dispatchEvent(new Event("input", { bubbles: true }));
+    })"""
+    with tempfile.TemporaryDirectory() as directory, scenes.large_stage(Path(directory)) as stage:
+        with opened(stage.url) as page:
+            times = [page.evaluate(search, text) for text in SEARCHES * 3]
+        return {
+            "searched_cores": stage.recorder.latest().picture.summary["cpus"]["total"],
+            "searched_page_bytes": len(scenes.get(stage.url).body),
+            "search_ms": round(statistics.median(times)),
+            "slowest_search_ms": round(max(times)),
+        }
 
 
 def measure(nodes, rounds):
@@ -204,10 +237,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nodes", type=int, default=2000)
     parser.add_argument("--rounds", type=int, default=20, help="ticks with viewers, and as many without")
+    parser.add_argument("--only-search", action="store_true", help="start no daemons")
     parser.add_argument("--json", action="store_true")
     arguments = parser.parse_args()
     os.environ["PYTHONPATH"] = sys.path[0]  # For the bindings' process.
-    figures = measure(arguments.nodes, arguments.rounds)
+    figures = searching() | ({} if arguments.only_search else measure(arguments.nodes, arguments.rounds))
     print(
         json.dumps(figures, indent=2)
         if arguments.json

@@ -11,6 +11,7 @@ from roost.model.pool_view import DaemonFault, NodeState, Unavailable
 from roost.model.snapshot import Cause
 from roost.monitor.history import Sample
 from roost.web.document import simulation_page
+from tests.support.pools import pool_text, roost
 from tests.web.scenes import Stage, activity, batch, claim, large_stage, launch, node, pool, shortfall, tick
 
 MARKUP = "\"'><img src=x onerror=alert(1)><!--<script>"
@@ -135,3 +136,12 @@ def test_a_simulated_run_is_one_file_with_the_same_charts(tmp_path, visit):
     expect(page.locator("#chart-cores .key li").first).to_have_text("8 busy")
     expect(page.locator("#cursor")).to_have_text("1d 3h")
     assert file.stat().st_size < 100_000
+
+
+def test_a_simulated_run_shows_what_a_limit_held_back_as_the_terminal_does(tmp_path, visit):
+    (tmp_path / "pool.toml").write_text(pool_text(more="[limits]\nmax_cpus = 2"))
+    (tmp_path / "log").write_text("1 0 0 600 2 -1 -1 -1 -1 -1 1 7 1 -1 -1 1 -1 -1\n" * 2)
+    shown = roost("simulate", "log", "--boot", "10s", "--html", "run.html", cwd=tmp_path).stdout
+    assert "0.2 job-hours  (max-cpus)" in shown
+    page = visit((tmp_path / "run.html").as_uri())
+    expect(page.locator(".tile", has_text="Held back")).to_have_text("Held back0.2 job-hoursmax-cpus")

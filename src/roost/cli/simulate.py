@@ -132,14 +132,16 @@ def _facts(outcome: SimulationResult) -> list[tuple[str, str, str]]:
         ("Peak cores", f"{outcome.peak_cpus:,}", ""),
         ("Evictions", f"{outcome.evictions:,}", "by lost machines" if outcome.evictions else ""),
         ("Time", _span(outcome.span_s), "from the first job"),
+        *(
+            ("Held back", f"{hours:,.1f} job-hours", cause)
+            for cause, hours in outcome.held_back_job_hours.items()
+        ),
     ]
 
 
 def _show(outcome: SimulationResult) -> None:
     for label, value, note in _facts(outcome):
         out.print(f"{label:<23}{value}{f'  ({note})' if note else ''}")
-    for cause, hours in outcome.held_back_job_hours.items():
-        out.print(f"{'Held back':<23}{hours:,.1f} job-hours  ({cause})")
     rows = periods(outcome.timeline, 14)
     most = max((row.cpus for row in rows), default=0) or 1
     cells = [

@@ -62,7 +62,7 @@ function noNodes(status) {
   return status.groups.some((group) => group.elastic) ? "No nodes. They start when jobs wait." : "No nodes have joined.";
 }
 
-const usage = (node) => `${whole(known(node, node.busy_cpus))} of ${counted(node.cpus, "core")} busy`;
+const usage = (node) => known(node, `${whole(node.busy_cpus)} of ${counted(node.cpus, "core")} busy`) ?? "use not known";
 
 function summary({ nodes, user }, { users }) {
   const count = counted(nodes.length, "node");
