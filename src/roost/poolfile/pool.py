@@ -25,6 +25,7 @@ from roost.poolfile.fields import (
 )
 from roost.poolfile.grid import Grid
 from roost.poolfile.group import Group, Role
+from roost.poolfile.jobs import JobRules
 from roost.poolfile.policy import Scheduling
 from roost.poolfile.provider import ProviderTable
 from roost.poolfile.scaling import Limits, Scaling
@@ -84,6 +85,7 @@ class Pool(Table):
     filesystems: Filesystems = Field(default_factory=Filesystems)
     web: Web = Field(default_factory=Web)
     scheduling: Scheduling = Field(default_factory=Scheduling)
+    jobs: JobRules = Field(default_factory=JobRules)
     limits: Limits = Field(default_factory=Limits)
     scaling: Scaling = Field(default_factory=Scaling)
     providers: dict[str, ProviderTable] = {}

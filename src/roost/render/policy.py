@@ -1,9 +1,9 @@
-"""The settings for placement, desktops, fair share, high availability and sizing, gathered."""
+"""The settings for placement, desktops, fair share, high availability, sizing and memory, gathered."""
 
 from collections.abc import Iterator, Sequence
 
 from roost.poolfile import Group, Pool
-from roost.render import availability, desktop, fairshare, sizing
+from roost.render import availability, desktop, fairshare, memory_limit, sizing
 from roost.render.knob import Knob, literal
 
 
@@ -14,6 +14,7 @@ def knobs(pool: Pool, group: Group, collectors: Sequence[str] = ()) -> Iterator[
     yield from availability.knobs(pool, group, collectors)
     yield from sizing.knobs(pool, group)
     yield from desktop.knobs(group)
+    yield from memory_limit.knobs(pool, group)
 
 
 def _placement(pool: Pool) -> Iterator[Knob]:

@@ -11,7 +11,7 @@ from roost.errors import BatchUnavailable, RoostError
 from roost.places.canary import Scope
 from roost.poolfile import Pool
 from roost.state import StateDir, wiring
-from roost.this_machine import local_tools
+from roost.this_machine import apptainer, local_tools
 from roost.this_machine.node import LocalNode, NodeMaker, all_nodes
 from roost.this_machine.reconfigure import Fixed, Reconfiguration, forget_last_good, is_due
 
@@ -46,6 +46,7 @@ def up(
     _refuse_what_needs_a_restart(pool, state)
     _choose_ports(pool, state)
     local_tools.write(pool, state, engine)
+    apptainer.look_for(state)
     maker, client = NodeMaker(pool, state, engine), Client(state.client_config, engine, account.wrapper())
     wanted = _in_scope(pool, state, scope)
     stopped = [fixed for fixed in wanted if not fixed.node.process()]

@@ -1,7 +1,9 @@
 """A node that is a directory and a condor_master on this machine."""
 
 import json
+import os
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,13 +11,14 @@ from roost.engine import Engine, account, master
 from roost.engine.master import Master
 from roost.model.supply import Offering
 from roost.poolfile import Machine, Pool
-from roost.render import execute, local, lost, security
+from roost.render import execute, local, local_jobs, lost, security
 from roost.render.knob import Knob, config_text, digest
 from roost.render.settings import Wiring, settings
 from roost.render.spec import spec_of
 from roost.state import StateDir, write_file
 from roost.state.tokens import KEY_NAME, Issuer
 from roost.state.wiring import wiring
+from roost.this_machine import apptainer
 
 ZONE = "local"
 _LOST_NODES_SCRIPT = "lost-nodes.sh"
@@ -36,6 +39,12 @@ class LocalNode(Master):
     def elastic(self) -> bool:
         """A node with the key has a queue or priorities, so is never disposable, even without its record."""
         return bool(self.record().get("elastic", not self.holds_key))
+
+    def start(self, engine: Engine, environment: Mapping[str, str] | None = None) -> None:
+        """What jobs inherit is not in the configuration, which must be the same from every shell."""
+        shared = {name: os.environ[name] for name in local_jobs.SHARED_VARIABLES if name in os.environ}
+        path = shared.get("PATH") or os.defpath
+        super().start(engine, {**shared, "PATH": path, local_jobs.NODE_PATH: path, **(environment or {})})
 
     def jobs(self) -> int:
         """How many run on it, by its processes."""
@@ -82,7 +91,10 @@ class NodeMaker:
             ),
             *local.directories(node.home),
             *execute.identity(node.id, self.pool.domain),
+            local_jobs.environment(),
         ]
+        if runs_jobs and (launcher := apptainer.launcher(self.state)):
+            particular += local_jobs.containers(launcher)
         if lost.applies(self.pool, self.pool.groups[group]):
             particular += lost.under_schedd(node.home / _LOST_NODES_SCRIPT)
         if machine:

@@ -12,6 +12,8 @@ from roost.engine import master
 from roost.errors import ProviderRefused, ProviderUnavailable, RoostError
 from roost.model.resources import UNLIMITED_DISK_MIB
 from roost.model.supply import Instance, InstanceState, Offering, Quota
+from roost.render.local_jobs import CONTAINER_ATTRIBUTES
+from roost.this_machine import apptainer
 from roost.this_machine.node import ZONE, LocalNode, NodeMaker, all_nodes
 
 # How long a master may take to write its process id.
@@ -32,6 +34,8 @@ class LocalNodes:
     def _declared(self) -> list[Offering]:
         flags = set(Path("/proc/cpuinfo").read_text().split())
         platform = {f"has_{flag}": True for flag in _CPU_FLAGS if flag in flags}
+        if apptainer.launcher(self._state):
+            platform |= CONTAINER_ATTRIBUTES
         return [
             replace(
                 self._maker.offering(name, machine),
