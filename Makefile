@@ -3,7 +3,7 @@ BIN := $(CURDIR)/.venv/bin
 # The tests mostly wait for daemons, so they gain from more workers than there are cores.
 JOBS ?= 4
 
-.PHONY: install demo test test-scenarios test-hosts test-installs chaos lint docs golden constraints clean
+.PHONY: install demo test test-scenarios test-hosts test-installs test-workflows chaos lint docs golden constraints clean
 
 install: .venv/installed
 	@"$(BIN)/roost" engine install
@@ -32,6 +32,15 @@ test-hosts: install
 
 test-installs: install
 	"$(BIN)/pytest" -m installs -n 2 --timeout 900 tests/installs
+
+test-workflows: install build/workflows/installed
+	"$(BIN)/pytest" -m workflows -n 3 --timeout 900 tests/workflows
+
+# The tools have an environment of their own, so that their versions and roost's do not bind each other.
+build/workflows/installed: tests/workflows/requirements.txt
+	$(PYTHON) -m venv --clear build/workflows
+	build/workflows/bin/pip install --quiet --no-compile --no-deps --requirement $<
+	@touch $@
 
 chaos: install
 	"$(BIN)/python" -m tests.chaos $(ARGS)
