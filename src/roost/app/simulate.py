@@ -14,7 +14,7 @@ from roost.errors import ProviderError, RoostError, UsageError
 from roost.model.supply import Offering
 from roost.places.listener import SILENT, Listener
 from roost.poolfile import Pool
-from roost.simulator import job_ads, setting, submit_file, trace
+from roost.simulator import dag_jobs, job_ads, setting, submit_file, trace
 from roost.simulator.job import LoggedJob
 from roost.simulator.run import Conditions, SimulationResult, simulate, spot_groups
 from roost.units import counted
@@ -48,9 +48,10 @@ def read_jobs(
     *,
     match: bool,
 ) -> trace.Trace:
-    """The jobs of a log or a submit file. `run_s` is for the latter; `match` heeds the jobs' requirements."""
+    """The jobs of a log, a submit file or a DAG. A log needs no `run_s`; `match` heeds requirements."""
     trace.refuse_oversized(log)
-    form = trace.detect(log)
+    is_dag = log.suffix.lower() == ".dag"
+    form = trace.TraceFormat.SUBMIT if is_dag else trace.detect(log)
     if run_s is not None and form is not trace.TraceFormat.SUBMIT:
         raise UsageError("--runtime is for a submit file; a log has its own run times", "Leave it out.")
     if form is trace.TraceFormat.SWF:
@@ -66,7 +67,7 @@ def read_jobs(
         if not 0 < run_s <= trace.LONGEST_S:
             raise UsageError("--runtime must be more than nothing, and at most ten years")
         runner = DryRun(Client(NO_CONFIG, engine.find(context.pool.htcondor.series)), Path.cwd())
-        return submit_file.read(log, runner, bindings, prospects, run_s, match)
+        return (dag_jobs if is_dag else submit_file).read(log, runner, bindings, prospects, run_s, match)
 
 
 def by_patience(

@@ -25,7 +25,9 @@ _BAR = 30
 def command(
     log: Annotated[
         Path,
-        typer.Argument(metavar="TRACE", help="An SWF log, condor_history -long or -json, or a submit file."),
+        typer.Argument(
+            metavar="TRACE", help="An SWF log, condor_history -long or -json, a submit file or a DAG."
+        ),
     ],
     file: File = None,
     boot: Annotated[str, typer.Option(metavar="SPAN", help="From a node's launch until it joins.")] = "90s",

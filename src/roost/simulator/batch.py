@@ -58,6 +58,7 @@ class SimulatedBatch:
         self._cycle_due = self._refused = False
         self.nodes: dict[str, SimulatedNode] = {}
         self.on_empty: Callable[[SimulatedNode], object] = lambda node: None
+        self.on_finish: Callable[[LoggedJob], object] = lambda job: None
         self.changes = 0
         """Goes up whenever `observe` would give another answer."""
         self.upheavals = 0
@@ -240,6 +241,7 @@ class SimulatedBatch:
         self.waits_s.append(started - ticket.since)
         self._history.append((sweep, SweepRun(started, ticket.job.run_s)))
         now = self.last_finish = self._clock.now
+        self.on_finish(ticket.job)
         if line := self._heir(node, claim):
             self._start(line, node, claim)
             return

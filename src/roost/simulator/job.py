@@ -18,3 +18,6 @@ class LoggedJob(NamedTuple):
     patience_s: float | None = None
     """Its own `RoostPatience`."""
     program: str = ""
+    dag_node: str = ""
+    after: frozenset[frozenset[str]] = frozenset()
+    """The parents of its DAG node, as a set for each PARENT line. It is submitted when all are done."""

@@ -20,6 +20,7 @@ from roost.poolfile import Pool
 from roost.render.spec import spec_of
 from roost.simulator.batch import Habits, SimulatedBatch
 from roost.simulator.clock import SimulatedClock
+from roost.simulator.dag_steps import DagSteps, reachable
 from roost.simulator.job import LoggedJob
 from roost.simulator.pace import TickPace
 from roost.simulator.provider import SimulatedProvider
@@ -87,11 +88,12 @@ class World:
         for offering in offerings:
             self.batch.learn(offering)
         price = functools.cache(functools.partial(_least_price, offerings))
-        runnable = [job for job in jobs if price(job.request, job.matches) is not None]
+        runnable = list(reachable(jobs, lambda job: price(job.request, job.matches) is not None))
+        self.batch.on_finish = DagSteps(runnable, self.batch.submit).finished
         self.runnable = len(runnable)
         self._ideal_cost = sum(job.run_s / 3600 * (price(job.request, job.matches) or 0) for job in runnable)
         start = min((job.submitted for job in jobs), default=0.0)
-        arrivals = sorted(runnable, key=lambda job: job.submitted)
+        arrivals = sorted((job for job in runnable if not job.after), key=lambda job: job.submitted)
         self.clock.in_turn(
             (job.submitted - start, functools.partial(self.batch.submit, job)) for job in arrivals
         )

@@ -1,7 +1,7 @@
 """The jobs that a submit file would queue, as condor_submit itself makes them."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from roost.condor.adverts import Prospect
@@ -25,7 +25,21 @@ def read(
     path: Path, runner: DryRun, bindings: Bindings, prospects: Sequence[Prospect], run_s: float, match: bool
 ) -> Trace:
     """Every job is submitted at once, and runs for `run_s`."""
-    reading, counts = _counted(path, runner)
+    return read_text(text_of(path), {}, runner, bindings, prospects, run_s, match)
+
+
+def read_text(
+    source: Source,
+    variables: Mapping[str, str],
+    runner: DryRun,
+    bindings: Bindings,
+    prospects: Sequence[Prospect],
+    run_s: float,
+    match: bool,
+) -> Trace:
+    """`variables` are those that a DAG gives to the node."""
+    path = Path(source.name)
+    reading, counts = _counted(source, variables, runner)
     total, queues = sum(counts.values()), {statement: reading.queues[statement] for statement in counts}
     if not total:
         raise BadTrace(f"{path}: queues no job")
@@ -51,15 +65,21 @@ def read(
     return trace
 
 
-def _counted(path: Path, runner: DryRun) -> tuple[gather.SubmitReading, dict[Statement, int]]:
-    """The file as `roost check` reads it, which runs no command, and each queue statement's jobs."""
+def text_of(path: Path) -> Source:
     with opened(path) as file:
         text = file.read(LARGEST_FILE_BYTES + 1)
     if len(text) > LARGEST_FILE_BYTES:
         raise BadTrace(
             f"{path}: more than {format_mib(LARGEST_FILE_BYTES / 2**20)}, the limit for a submit file"
         )
-    reading = gather.begin(Source(str(path), text), runner, {})
+    return Source(str(path), text)
+
+
+def _counted(
+    source: Source, variables: Mapping[str, str], runner: DryRun
+) -> tuple[gather.SubmitReading, dict[Statement, int]]:
+    """The file as `roost check` reads it, which runs no command, and each queue statement's jobs."""
+    path, reading = Path(source.name), gather.begin(source, runner, variables)
     settled = reading.settle()
     # The one on line 0 is not the user's.
     sizes = {each: reading.sizes(each) or (0, 0) for each in reading.queues if each.line}
