@@ -8,15 +8,19 @@ import importlib
 TYPE_CHECKING = False  # Importing it from typing would take longer than all the rest.
 if TYPE_CHECKING:
     from roost.api.pools import PoolHandle, local_pool, open_pool
+    from roost.app.runs.result import RunResult
     from roost.errors import RoostError
+    from roost.model.job_result import JobResult
 
 __version__ = "0.1.0"
-__all__ = ["PoolHandle", "RoostError", "__version__", "local_pool", "open_pool"]
+__all__ = ["JobResult", "PoolHandle", "RoostError", "RunResult", "__version__", "local_pool", "open_pool"]
 
 _MODULES = {
     "local_pool": "api.pools",
     "open_pool": "api.pools",
     "PoolHandle": "api.pools",
+    "RunResult": "app.runs.result",
+    "JobResult": "model.job_result",
     "RoostError": "errors",
 }
 

@@ -114,4 +114,4 @@ def test_a_dagman_that_crashes_at_its_start_is_not_waited_for(pool):
     (pool.directory / "crash.dag").write_text("ENV SET _CONDOR_LOG=/nowhere\nJOB one job.sub\n")
     done = pool.roost("run", "crash.dag", check=False)
     assert done.returncode == 1
-    assert "DAGMan has crashed" in done.stderr and "which exited with status 4" in done.stderr
+    assert "DAGMan has crashed" in done.stderr and "exited with status 4" in done.stderr

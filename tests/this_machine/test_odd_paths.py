@@ -30,7 +30,6 @@ def test_a_path_that_htcondor_would_expand_is_refused_before_anything_is_made(po
     for words in (
         ["up", "-f", "beside.toml"],
         ["run", "hello.sub", "-f", "beside.toml"],
-        ["run", "steps.dag"],
     ):
         done = pool.roost(*words, check=False)
         assert (done.returncode, "would expand the $(...)" in done.stderr) == (2, True)

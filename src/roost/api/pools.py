@@ -3,13 +3,15 @@
 import contextlib
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from roost.api.guard import guarding
-from roost.app import temporary_pool
+from roost.app import run, temporary_pool
 from roost.app.context import Context
 from roost.app.runs.lease import PoolLease
+from roost.app.runs.request import RunRequest
+from roost.app.runs.result import RunListener, RunResult
 
 
 class PoolHandle:
@@ -27,6 +29,23 @@ class PoolHandle:
     def env(self) -> dict[str, str]:
         """The variables that point HTCondor's tools and bindings at the pool. Add them to `os.environ`."""
         return self._context.tool_environment()
+
+    def run(
+        self,
+        file: str | os.PathLike[str],
+        *,
+        values: Mapping[str, object] | None = None,
+        append: Sequence[str] = (),
+        resume: bool = False,
+    ) -> RunResult:
+        """Run a submit file or a DAG to its end, as `roost run` does with NAME=VALUE, -a and --resume.
+
+        A job that fails raises nothing: see `ok`. A file that cannot be submitted raises `RoostError`.
+        """
+        assignments = tuple(f"{name}={value}" for name, value in (values or {}).items())
+        lines = (append,) if isinstance(append, str) else tuple(append)
+        request = RunRequest(os.fspath(file), assignments=assignments, appended=lines)
+        return run.run(request, self._context, RunListener(), resuming=resume)
 
 
 @contextlib.contextmanager

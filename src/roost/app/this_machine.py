@@ -6,7 +6,7 @@ from pathlib import Path
 import psutil
 
 from roost import engine
-from roost.app import control, strays
+from roost.app import control, minimum, strays
 from roost.app.context import Context
 from roost.condor import priorities
 from roost.controller import supervisor
@@ -87,6 +87,8 @@ class ThisMachine(Place):
             raise
         if not request.for_run:
             keep_up(state)
+            if request.controller:
+                minimum.await_nodes(self._context, self._listener)
         return {}
 
     def directions(self) -> Sequence[str]:

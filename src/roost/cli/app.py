@@ -14,7 +14,8 @@ from roost.errors import RoostError
 
 # Each verb's function is `command` in the module of its name, unless another is given after a colon.
 VERBS = {
-    "run": ("run", "Run a submit file, starting a pool for it if need be."),
+    "run": ("run", "Run a submit file or a command, starting a pool for it if need be."),
+    "wait": ("run:wait", "Follow a detached run to its end."),
     "init": ("init", "Write a pool file."),
     "up": ("up", "Bring the pool to what its file says."),
     "down": ("down", "Stop the pool and remove its machines."),
@@ -39,7 +40,8 @@ VERBS = {
     "simulate": ("simulate", "Work out cost and wait for a job log."),
     "gateway test": ("gateway", "Send a test job through the grid gateway."),
     "gateway import": ("gateway:import_mapfile", "Turn an old mapfile into [[grid.mappings]]."),
-    "report usage": ("report_usage", "Core-hours, cost and waiting, by user, group and day."),
+    "report jobs": ("report_jobs", "What ran, how it ended, and what it used and cost."),
+    "report usage": ("report_usage", "Core-hours, cost and waiting, by user, group, batch and day."),
     "report apel": ("report_apel", "Accounting messages for APEL."),
     "report glue2": ("report_glue2", "The site as GLUE2 LDIF, for a BDII."),
     "engine install": ("engine:install", "Fetch a private copy of HTCondor, unless there is one."),
@@ -48,7 +50,7 @@ VERBS = {
 _FAMILIES = {
     "image": "Bake cloud images.",
     "gateway": "Work with the grid gateway.",
-    "report": "Report usage, APEL accounting or GLUE2.",
+    "report": "Report jobs, usage, APEL accounting or GLUE2.",
     "engine": "Fetch or show the HTCondor that local pools use.",
 }
 

@@ -3,20 +3,20 @@
 import csv
 import re
 import sys
-import time
 from collections.abc import Sequence
-from datetime import date, timedelta
+from datetime import timedelta
 from typing import Annotated, Any
 
 import typer
 
 from roost.app import usage
+from roost.cli.days import Since, Until, days_between
+from roost.cli.listener import PRINTER
 from roost.cli.opening import open_pool
 from roost.cli.options import File, Json
 from roost.cli.output import emit_json, err, plain, print_table, table
 from roost.errors import UsageError
-from roost.monitor.usage import Key, day_of
-from roost.units import format_span, parse_span
+from roost.units import format_span
 
 _HEADINGS = {
     "core_hours": "CORE-HOURS",
@@ -34,12 +34,10 @@ _FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n]")
 def command(
     by: Annotated[
         list[str] | None,
-        typer.Option(metavar="KEYS", help="What a row stands for: any of day, user, group. By default user."),
+        typer.Option(metavar="KEYS", help="What a row stands for: day, user, group, batch. By default user."),
     ] = None,
-    since: Annotated[
-        str | None, typer.Option(metavar="WHEN", help="The first day: 2026-03-01, or a span ago such as 7d.")
-    ] = None,
-    until: Annotated[str | None, typer.Option(metavar="WHEN", help="The last day.")] = None,
+    since: Since = None,
+    until: Until = None,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
     file: File = None,
     as_json: Json = False,
@@ -52,10 +50,8 @@ def command(
     if as_csv and as_json:
         raise UsageError("--csv and --json do not go together", "Choose one.")
     keys = _keys(by or ["user"])
-    first, last = _day("--since", since), _day("--until", until)
-    if first and last and first > last:
-        raise UsageError(f"--since {first} is after --until {last}", "Swap them.")
-    rows, total = usage.report(open_pool(file, at_manager=True), keys, first, last)
+    first, last = days_between(since, until)
+    rows, total = usage.report(open_pool(file, at_manager=True), keys, first, last, PRINTER)
     if as_json:
         emit_json({"since": first, "until": last, "rows": rows, "total": total})
     elif as_csv:
@@ -71,25 +67,11 @@ def command(
 
 def _keys(given: Sequence[str]) -> list[str]:
     keys = list(dict.fromkeys(" ".join(given).lower().replace(",", " ").split()))
-    if not keys or not set(keys) <= set(Key._fields):
+    if not keys or not set(keys) <= set(usage.KEYS):
         raise UsageError(
-            f"--by {','.join(given)}: rows can be by day, user and group", "Write, say, --by day,user."
+            f"--by {','.join(given)}: rows can be by day, user, group and batch", "Write, say, --by day,user."
         )
     return keys
-
-
-def _day(option: str, text: str | None) -> str | None:
-    if text is None:
-        return None
-    try:
-        return date.fromisoformat(text.strip()).isoformat()
-    except ValueError:
-        try:
-            return day_of(time.time() - parse_span(text).total_seconds())
-        except ValueError:
-            raise UsageError(
-                f"{option} {text}: is not a day", "Write 2026-03-01, or a span ago such as 7d."
-            ) from None
 
 
 def _as_cell(value: object) -> object:

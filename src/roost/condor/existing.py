@@ -23,7 +23,7 @@ from roost.state import StateDir, write_file
 
 _LARGEST_TOKEN_FILE = 65_536
 _ANSWER_S = 30
-_SITE_CONFIG = Path("/etc/condor/condor_config")
+SITE_CONFIG = Path("/etc/condor/condor_config")
 
 
 def client(pool: Pool, state: StateDir) -> Client:
@@ -37,7 +37,7 @@ def client(pool: Pool, state: StateDir) -> Client:
         tokens = state.secrets / "client-tokens"
         write_file(tokens / "given", read_token(pool.htcondor.token_file, "token_file") + "\n")
     # With no token named, the way in may be one that the site has set up, such as Kerberos.
-    site = f"include ifexist : {_SITE_CONFIG}\n" if tokens is None else ""
+    site = f"include ifexist : {SITE_CONFIG}\n" if tokens is None else ""
     write_file(state.client_config, site + config_text(_client_knobs(pool, tokens)))
     return Client(state.client_config, engine.find())
 

@@ -1,16 +1,15 @@
 """How one submission is getting on. Runs in the bindings' process."""
 
-import contextlib
-import functools
 import re
 import time
 from collections import Counter
-from pathlib import Path
 from typing import Any, NamedTuple
 
-from roost.condor import demand
+from roost.condor import demand, observe, past_jobs
 from roost.condor.ads import Ad
 from roost.condor.library import htcondor
+from roost.model.job_result import DagCounts
+from roost.model.supply import offering_key
 
 _IDLE, _DONE, _HELD = 1, 4, 5
 _SCHEDULER_UNIVERSE = 7
@@ -19,7 +18,7 @@ _LEAVE_S = 10
 _CLOCK = re.compile(r"\btime\(|\bCurrentTime\b|\bClock(Min|Day)\b", re.IGNORECASE)
 _PROJECTION = [
     *("ClusterId", "DAGManJobId", "JobStatus", "JobUniverse", "NumShadowStarts", "NumJobStarts"),
-    *("PeriodicRelease", "Requirements"),
+    *("PeriodicRelease", "Requirements", "IsNoopJob"),
 ]
 
 
@@ -31,11 +30,11 @@ class Queued(NamedTuple):
     running: int
     held: int
     steering: int
-    """Jobs that run on the submit host, such as DAGMan. They alone are no sign of progress."""
+    """Jobs that need no node: DAGMan, and those that are passed over. They alone are no sign of progress."""
     restarts: int
     """The most times that one waiting job has been started and come back."""
     timed: bool
-    """A waiting job's requirements read the clock, so what does not match now may match later."""
+    """What matches no node now may be gone or match later, as when requirements read the clock."""
     only: str
     """A constraint for the submission's jobs."""
 
@@ -59,6 +58,9 @@ def queued(cluster: int) -> Queued:
         if job.number("jobuniverse") == _SCHEDULER_UNIVERSE and status not in (_HELD, _DONE):
             steering += count
             continue
+        if past_jobs.is_noop(job):
+            steering, timed = steering + count, True
+            continue
         releases_itself = job.expression("periodicrelease") or job.values.get("periodicrelease") is True
         by_status[_IDLE if status == _HELD and releases_itself else status] += count
         if status == _IDLE:
@@ -69,40 +71,38 @@ def queued(cluster: int) -> Queued:
     return Queued(waiting, by_status.total(), held, steering, restarts, timed, only)
 
 
+def pass_over(cluster: int) -> None:
+    """Remove the jobs that are marked as done before. The schedd overlooks a mark that is inherited."""
+    marked = f"ClusterId == {cluster} && IsNoopJob =?= true && JobStatus == {_IDLE}"
+    schedd = htcondor.Schedd()
+    # By id: the constraint would also match a factory's own ad, and remove the jobs that it has yet to make.
+    if ids := [f"{cluster}.{job['ProcId']}" for job in schedd.query(marked, ["ProcId"])]:
+        schedd.act(htcondor.JobAction.Remove, ids, "it succeeded in an earlier run")
+
+
 def dagman_crashes(only: str) -> int:
     """The starts of a DAGMan that has hit a fatal error. The schedd would start it again for ever."""
     jobs = htcondor.Schedd().query(f"{only} && {_CRASHED_DAGMAN}", ["NumJobStarts"])
     return max((job["NumJobStarts"] for job in jobs), default=0)
 
 
-def unfinished(cluster: int, most: int) -> list[tuple[str, str]]:
-    """The ids of jobs that are waiting or held, and each hold's reason."""
-    schedd = htcondor.Schedd()
-    stuck = f"{_family(schedd, cluster)} && member(JobStatus, {{{_IDLE}, {_HELD}}})"
-    jobs = map(Ad, schedd.query(stuck, ["ClusterId", "ProcId", "HoldReason"], limit=most))
-    return [(f"{job.number('clusterid')}.{job.number('procid')}", job.text("holdreason")) for job in jobs]
+def dag_nodes(cluster: int) -> DagCounts | None:
+    """As DAGMan last reported them, whether it still runs or not."""
+    schedd, own = htcondor.Schedd(), f"ClusterId == {cluster}"
+    names = [f"DAG_Nodes{name}" for name in ("Total", "Done", "Failed", "Futile")]
+    for ad in map(Ad, schedd.query(own, ["ClusterId", *names]) or schedd.history(own, names, match=1)):
+        counts = DagCounts(*(int(ad.number(name.lower())) for name in names))
+        return counts if counts.total else None
+    return None
 
 
-def endings(path: Path) -> dict[str, str]:
-    """By job id, what went wrong with each job that has ended since the last call; "" if nothing did."""
-    found = {}
-    for event in _reader(path).events(stop_after=0) if path.exists() else ():
-        job = f"{event.cluster}.{event.proc}"
-        if event.type == htcondor.JobEventType.JOB_ABORTED:
-            found[job] = "was removed"
-            with contextlib.suppress(UnicodeDecodeError):
-                found[job] += f": {event.get('Reason', 'no reason given')}"
-        elif event.type == htcondor.JobEventType.JOB_TERMINATED:
-            status, signal = event.get("ReturnValue"), event.get("TerminatedBySignal")
-            found[job] = f"was killed by signal {signal}" if signal else ""
-            found[job] = f"exited with status {status}" if status else found[job]
-    return found
-
-
-@functools.cache
-def _reader(path: Path) -> Any:
-    """One reader for each log, which keeps its place between calls."""
-    return htcondor.JobEventLog(str(path))
+def offerings_of_nodes() -> dict[str, str]:
+    """By the node's id, the key of the offering that each elastic node was made from."""
+    names = ["RoostNodeId", "RoostGroup", "RoostMachine", "RoostZone"]
+    made = "RoostMachine isnt undefined && DynamicSlot =!= true"
+    ads = map(Ad, observe.collector()[0].query(htcondor.AdType.Startd, made, names))
+    rows = ([ad.text(name.lower()) for name in names] for ad in ads)
+    return {node: offering_key(*place) for node, *place in rows}
 
 
 def settle() -> int:

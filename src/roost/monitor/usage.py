@@ -55,7 +55,7 @@ def rates(nodes: Sequence[NodeEntry]) -> Rates:
     sums: dict[tuple[str, str], list[float]] = defaultdict(lambda: [0.0] * 4)
     for node in nodes:
         group = node.group or NOBODY
-        shares = [_share(held, node.total) for held in node.held_by.values()]
+        shares = [share_of(held, node.total) for held in node.held_by.values()]
         whole = max(1.0, sum(shares))
         for (user, held), share in zip(node.held_by.items(), shares, strict=True):
             own = sums[user, group]
@@ -69,7 +69,8 @@ def rates(nodes: Sequence[NodeEntry]) -> Rates:
     return {key: Amounts(*values) for key, values in sums.items() if any(values)}
 
 
-def _share(held: Resources, total: Resources) -> float:
+def share_of(held: Resources, total: Resources) -> float:
+    """The largest of the shares of cores, memory and GPUs."""
     return max(
         held.cpus / (total.cpus or 1),
         held.memory_mib / (total.memory_mib or 1),
@@ -83,13 +84,23 @@ def over_time(held: Rates, start: float, end: float) -> Iterator[tuple[Key, Amou
         yield from ((Key(day, *key), Amounts().plus(rate, seconds / 3600)) for key, rate in held.items())
 
 
+class NodeGroups:
+    """Tells a node's group from its host name."""
+
+    def __init__(self, pool: Pool) -> None:
+        self._names = pool.groups.keys()
+        self._by_host = {host: name for name, group in pool.groups.items() for host in group.hosts}
+        self._listed = HostIndex(self._by_host)
+
+    def of(self, host: str) -> str:
+        label = host.lower().partition(".")[0]
+        made_for = next((name for name in (label.rpartition("-")[0], label) if name in self._names), NOBODY)
+        return self._by_host.get(self._listed.find(host), made_for)
+
+
 def of_jobs(pool: Pool, jobs: Iterable[Finished], now: float) -> Iterator[tuple[Key, Amounts]]:
     """A job counts on the day that it ended, in the group where it last ran."""
-    groups = {host: name for name, group in pool.groups.items() for host in group.hosts}
-    listed = HostIndex(groups)
+    groups = NodeGroups(pool)
     for job in jobs:
-        label = job.host.lower().partition(".")[0]
-        made_for = next((name for name in (label.rpartition("-")[0], label) if name in pool.groups), NOBODY)
-        group = groups.get(listed.find(job.host), made_for)
-        key = Key(day_of(max(0, min(job.ended, now))), short_name(pool, job.user), group)
+        key = Key(day_of(max(0, min(job.ended, now))), short_name(pool, job.user), groups.of(job.host))
         yield key, Amounts(lost_core_hours=job.lost_core_s / 3600, jobs=1, wait_s=job.waited_s)

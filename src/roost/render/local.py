@@ -72,6 +72,10 @@ def node(
         yield Knob(
             "STARTER_SETS_HOME_ENV", False, "That account stands in for root, and its home is not root's."
         )
+    if executes:
+        reason = "A job's memory is measured only this often, by default every 5 minutes."
+        yield Knob("STARTER_UPDATE_INTERVAL", 2, reason)
+        yield Knob("STARTER_INITIAL_UPDATE_INTERVAL", 1)
     yield Knob("ENABLE_KERNEL_TUNING", False, "Leave this machine as it is, and probe for no runtime.")
     for name in ("BASE_CGROUP", "DOCKER", "SINGULARITY", "JAVA", "PREEN"):
         yield Knob(name, "")

@@ -32,7 +32,10 @@ class PoolLease:
     def __enter__(self) -> Self:
         context, state = self._context, self._context.state
         this_machine.refuse_to_start(context.pool, state, context.file)
-        state.create()
+        if context.pool.local or context.pool.htcondor.collectors:
+            state.create()
+        else:  # A pool that was deployed from elsewhere has its id already.
+            state.root.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.lock = (state.root / "runs.lock").open("w")
         fcntl.flock(self.lock, fcntl.LOCK_SH)
         try:

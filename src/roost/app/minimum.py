@@ -1,0 +1,74 @@
+"""Waiting for the nodes that a local group always keeps, and why a group has none that work."""
+
+import contextlib
+import time
+from collections import Counter
+
+from roost.app.context import Context
+from roost.condor import health
+from roost.condor.batch import CondorBatch
+from roost.controller.tick import Tick
+from roost.errors import BatchUnavailable, RoostError
+from roost.model.pool_view import PoolView
+from roost.places.listener import Listener
+from roost.units import counted
+
+_JOIN_WITHIN_S = 120
+_POLL_S = 0.5
+
+
+def await_nodes(context: Context, listener: Listener) -> None:
+    """Returns when each such group offers `size.min` nodes, or as many as the controller will start.
+
+    A provider elsewhere may take hours, and is not waited for.
+    """
+    groups = context.pool.elastic_groups
+    wanted = Counter(
+        {name: group.bounds.min for name, group in groups.items() if context.pool.is_local(name)}
+    )
+    if not +wanted:
+        return
+    deadline = time.monotonic() + _JOIN_WITHIN_S
+    with context.batch() as batch:
+        while short := wanted - _offering_slots(tick := context.preview(batch)):
+            lacking = " and ".join(
+                f"group {name} lacks {counted(count, 'node')}" for name, count in short.items()
+            )
+            view = tick.snapshot.view
+            faults = node_faults(batch, view) if isinstance(view, PoolView) else {}
+            broken = [fault for group, fault in faults.items() if group in short]
+            failures = [rest.detail for rest in tick.plan.memory.rests.values() if rest.group in short]
+            is_coming = not short.keys().isdisjoint(_growing(tick))
+            if broken or (failures and not is_coming) or time.monotonic() > deadline:
+                cause = "; ".join([*broken, *failures]) or f"none joined within {_JOIN_WITHIN_S} s"
+                raise RoostError(
+                    f"the pool is up, but {lacking}: {cause}", "`roost doctor` looks for the cause."
+                )
+            if not is_coming and isinstance(view, PoolView):
+                listener.say(f"note: {lacking}; `roost plan` says why")
+                return
+            time.sleep(_POLL_S)
+
+
+def node_faults(batch: CondorBatch, view: PoolView) -> dict[str, str]:
+    """By group, why one of its nodes can run no job."""
+    found = {
+        node.group or "": f"{node.name} can run no job: {node.broken}" for node in view.nodes if node.broken
+    }
+    with contextlib.suppress(BatchUnavailable):
+        startds = (each for each in health.faults(batch.client, batch.bindings) if each.daemon == "startd")
+        found |= {each.group or "": f"{each.node}: {each}" for each in startds}
+    return found
+
+
+def _offering_slots(tick: Tick) -> Counter[str]:
+    nodes = tick.snapshot.view.nodes if isinstance(tick.snapshot.view, PoolView) else ()
+    return Counter(node.group for node in nodes if node.group and not node.broken)
+
+
+def _growing(tick: Tick) -> set[str]:
+    """The groups that have a node on its way, or are about to be given one."""
+    nodes = tick.snapshot.view.nodes if isinstance(tick.snapshot.view, PoolView) else ()
+    joined = {node.id for node in nodes}
+    booting = {record.group for node, record in tick.plan.memory.records.items() if node not in joined}
+    return booting | {launch.offering.group for launch in tick.plan.launches}
