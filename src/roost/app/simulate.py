@@ -67,7 +67,8 @@ def read_jobs(
         if not 0 < run_s <= trace.LONGEST_S:
             raise UsageError("--runtime must be more than nothing, and at most ten years")
         runner = DryRun(Client(NO_CONFIG, engine.find(context.pool.htcondor.series)), Path.cwd())
-        return (dag_jobs if is_dag else submit_file).read(log, runner, bindings, prospects, run_s, match)
+        read = dag_jobs.read if is_dag else submit_file.read
+        return read(log, runner, bindings, prospects, run_s, match)
 
 
 def by_patience(

@@ -88,17 +88,16 @@ def note_unclaimed(guards: Guards, timers: Timers, member: Member, load: Load, w
 def note_misfits(guards: Guards, fleet: Fleet, parts: Sequence[Part]) -> None:
     """Find jobs that match what an offering should advertise, and not what its new nodes do advertise."""
     fresh = {
-        (member.offering, member.node.kind)
+        (member.offering, member.node.kind, member.node.broken)
         for member in fleet.members
         if member.record.phase in EMPTY and not member.record.worked and member.node and member.offering
         if not member.outdated and not member.untouchable and not member.node.drain_reason
         if not member.aged
     }
-    for offering, kind in fresh:
+    for offering, kind, broken in fresh:
         key, scope = offering.key, f"{offering.group}/{offering.machine}/"
-        block = Block(
-            Cause.UNCLAIMED, f"a new node of {key} does not match these jobs; run `roost why` on one"
-        )
+        fault = f"can run no job: {broken}" if broken else "does not match these jobs; run `roost why` on one"
+        block = Block(Cause.UNCLAIMED, f"a new node of {key} {fault}")
         for queue, shape, _ in parts:
             if key in shape.fits and kind not in shape.fits:
                 guards.strike(f"{_name(queue, shape)}\n{scope}", offering.group, block)
