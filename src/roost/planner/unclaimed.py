@@ -60,14 +60,17 @@ def _blame_askers(
         if name in waiting:
             if any(node.kind in shape.fits for shape in waiting[name]):
                 continue  # If they leave it empty, `note_unclaimed` finds that.
-            guards.strike(f"{name}\n{group}/{member.record.offering.split('/')[1]}/", group, block)
+            # If they now match nothing at all, another machine type would do no better.
+            machine = member.record.offering.rpartition("/")[0]
+            scope = f"{machine}/" if any(shape.fits for shape in waiting[name]) else ""
+            guards.strike(f"{name}\n{scope}", group, block)
         elif member.id not in going:
             continue
         elif not any(f" {user} (" in name for user in at_work):
             before = guards.rests.get(f"wasted {name}")
             new_round = before is None or member.record.launched >= before.since
             if new_round and guards.tally(f"wasted {name}", group, block) >= _WASTED_ROUNDS:
-                guards.strike(f"{name}\n{group}/", group, block)
+                guards.strike(f"{name}\n", group, block)  # From every group: no machine is at fault.
         member.record = member.record._replace(asked_by="")
 
 
