@@ -8,7 +8,7 @@ from roost.app.context import Context
 from roost.condor import health
 from roost.condor.batch import CondorBatch
 from roost.controller.tick import Tick
-from roost.errors import BatchUnavailable, RoostError
+from roost.errors import BatchUnavailable
 from roost.model.pool_view import PoolView
 from roost.places.listener import Listener
 from roost.units import counted
@@ -18,7 +18,7 @@ _POLL_S = 0.5
 
 
 def await_nodes(context: Context, listener: Listener) -> None:
-    """Returns when each such group offers `size.min` nodes, or as many as the controller will start.
+    """Returns when each such group offers `size.min` nodes, or the listener has been told why it will not.
 
     A provider elsewhere may take hours, and is not waited for.
     """
@@ -31,23 +31,21 @@ def await_nodes(context: Context, listener: Listener) -> None:
     deadline = time.monotonic() + _JOIN_WITHIN_S
     with context.batch() as batch:
         while short := wanted - _offering_slots(tick := context.preview(batch)):
-            lacking = " and ".join(
-                f"group {name} lacks {counted(count, 'node')}" for name, count in short.items()
-            )
             view = tick.snapshot.view
             faults = node_faults(batch, view) if isinstance(view, PoolView) else {}
-            broken = [fault for group, fault in faults.items() if group in short]
-            failures = [rest.detail for rest in tick.plan.memory.rests.values() if rest.group in short]
-            is_coming = not short.keys().isdisjoint(_growing(tick))
-            if broken or (failures and not is_coming) or time.monotonic() > deadline:
-                cause = "; ".join([*broken, *failures]) or f"none joined within {_JOIN_WITHIN_S} s"
-                raise RoostError(
-                    f"the pool is up, but {lacking}: {cause}", "`roost doctor` looks for the cause."
-                )
-            if not is_coming and isinstance(view, PoolView):
-                listener.say(f"note: {lacking}; `roost plan` says why")
-                return
+            for group, count in short.items():
+                late = f"none joined within {_JOIN_WITHIN_S} s" * (time.monotonic() > deadline)
+                if cause := faults.get(group) or _why_none_comes(tick, group) or late:
+                    listener.say(f"warning: group {group} lacks {counted(count, 'node')}: {cause}")
+                    del wanted[group]
             time.sleep(_POLL_S)
+
+
+def _why_none_comes(tick: Tick, group: str) -> str:
+    if group in _growing(tick) or not isinstance(tick.snapshot.view, PoolView):
+        return ""
+    failures = (rest.detail for rest in tick.plan.memory.rests.values() if rest.group == group)
+    return next(failures, "the controller starts no more; `roost plan` says why")
 
 
 def node_faults(batch: CondorBatch, view: PoolView) -> dict[str, str]:
