@@ -22,7 +22,9 @@ def pool(slurm, pools):
 @pytest.fixture(scope="module")
 def outlasting(slurm, pool):
     """Two jobs that outlast their allocations: one whose end the node knows, and one that is cut short."""
-    known, sudden = GatedJobs(pool, "known", group="brief"), GatedJobs(pool, "sudden", group="cut")
+    ends_on_its_second_start = '[ ! -e "$1.starts" ] || touch "$1"'
+    known = GatedJobs(pool, "known", group="brief", prelude=ends_on_its_second_start)
+    sudden = GatedJobs(pool, "sudden", group="cut", prelude=ends_on_its_second_start)
     for jobs in (known, sudden):
         jobs.await_starts(1)
     [brief], [cut] = slurm.jobs(":brief-"), slurm.jobs(":cut-")

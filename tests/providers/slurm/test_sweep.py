@@ -21,11 +21,13 @@ def test_run_brings_htcondor_borrows_nodes_and_leaves_none(slurm, pools):
         arguments = "-c 'echo $(Process) $_CONDOR_AssignedGPUs'"
         output = out.$(Process)
         request_memory = 64
-        queue request_gpus in 0 0 0 1"""
+        queue request_gpus in (0 0 0 1)
+        """
     )
     assert "4 jobs succeeded" in pool.roost("run", "sweep.sub", env={"SBATCH_PARTITION": "closed"}).stderr
     outputs = [(pool.directory / f"out.{number}").read_text() for number in range(4)]
-    assert outputs == ["0\n", "1\n", "2\n", "3 CUDA1\n"]
+    # 10000 stands for no GPU, where a plain job has run on the GPU node.
+    assert [text.replace(" 10000", "") for text in outputs] == ["0\n", "1\n", "2\n", "3 CUDA1\n"]
     assert list(slurm.jobs("")) == [neighbour]
     assert [path.name.partition("-")[0] for path in (slurm.home / "roost").iterdir()] == ["htcondor"]
     assert not list((slurm.home / "scratch").iterdir())
