@@ -156,6 +156,11 @@ class Slurm:
         pids = [line.split()[0] for line in self.tool("scontrol", "listpids", job).splitlines()[1:]]
         return [psutil.Process(pid) for pid in sorted(map(int, pids)) if psutil.pid_exists(pid)]
 
+    def scripts(self):
+        """The batch scripts that still run, whether or not Slurm knows of them."""
+        commands = (" ".join(each.info["cmdline"] or ()) for each in psutil.process_iter(["cmdline"]))
+        return [command for command in commands if f"{self.home}/spool/" in command]
+
     def pool_text(self, *groups, provider="", top=""):
         return f"""{top}{HEAD}
 [providers.hpc]

@@ -84,4 +84,5 @@ def test_a_job_runs_again_after_the_time_limit(slurm, outlasting, name, ending):
 
 def test_no_allocation_is_left(slurm, pool):
     wait_until(lambda: not slurm.jobs(), "an empty squeue")
+    wait_until(lambda: not slurm.scripts(), "the batch scripts to end", 30)
     assert not pool.ads("condor_q")

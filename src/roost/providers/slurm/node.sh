@@ -67,10 +67,17 @@ env -i PATH="$PATH" HOME="${HOME:-$home}" CONDOR_CONFIG="$home/condor_config" "$
 master=$!
 # Jobs get HTCondor's own warning first, and half of the time that is left to heed it.
 (
-    sleep $((leaves - now)) && kill -TERM $master && sleep $((leaving / 2)) && kill -QUIT $master
+    trap 'kill $!; exit' TERM
+    sleep $((leaves - now)) &
+    wait $! && kill -TERM $master
+    sleep $((leaving / 2)) &
+    wait $! && kill -QUIT $master
 ) >/dev/null 2>&1 &
+timer=$!
 wait $master
 status=$?
+# Not every cluster ends what a job leaves behind.
+kill $timer 2>/dev/null
 if [ -e ending ]; then
     # Slurm has told every process to end, and will soon kill them.
     sleep 1
