@@ -20,11 +20,13 @@ def knobs(pool: Pool) -> Iterator[Knob]:
     starts = "TARGET.NumShadowStarts"
     failures = f"({starts} + min({{TARGET.NumHolds ?: 0, {starts}}}))"
     first_s = math.ceil(pool.scaling.claim_timeout.total_seconds())
+    # Counted from the start before the last, since the negotiator is never sent JobCurrentStartDate:
+    # it would go on giving a free node to a job that the node then refuses, and to no other.
     yield Knob(
         "RoostResting",
         f"TARGET.JobStatus == 1 && {failures} >= {RESTING}"
-        " && (TARGET.DeferralTime ?: 0) <= TARGET.JobCurrentStartDate"
-        f" && TARGET.RemoteWallClockTime < {AT_ONCE_S} * {starts} && time() - TARGET.JobCurrentStartDate"
+        " && (TARGET.DeferralTime ?: 0) <= TARGET.JobLastStartDate"
+        f" && TARGET.RemoteWallClockTime < {AT_ONCE_S} * {starts} && time() - TARGET.JobLastStartDate"
         f" < {first_s} * pow(2, min({{{failures} - {RESTING}, {MOST_DOUBLINGS}}}))",
         "A job that keeps failing at once rests between its tries, for twice as long each time.",
     )
