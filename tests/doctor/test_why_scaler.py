@@ -5,7 +5,7 @@ import time
 import pytest
 
 from roost.condor.fit import Fit, Room
-from roost.condor.inquiry import JobKind, Negotiation, PlainAd, Standing
+from roost.condor.inquiry import JobKind, Negotiation, PlainAd, UserShare
 from roost.doctor.why.facts import Case, Scaler
 from roost.doctor.why.jobs import judge
 from roost.model import snapshot
@@ -86,7 +86,7 @@ def test_what_binds_is_named_with_what_lifts_it(cause, detail, rule, lifts):
 def test_a_job_beside_a_free_node_that_the_schedd_never_offers(waiting, rule):
     fit = Fit(SMALL, 1, 0, LARGE, 1, (), 1, (), (Room("lab01", False, LARGE, False, ()),))
     job = PlainAd({"clusterid": 7, "procid": 0, "jobstatus": 1, "user": "ada@x", "enteredcurrentstatus": 0})
-    negotiation = Negotiation(users={"ada@x": Standing(500, 0, waiting, -1)})
+    negotiation = Negotiation(users={"ada@x": UserShare(500, 0, waiting, -1)})
     assert [finding.id for finding in judge(Case(JobKind(job, 1, fit), 600, negotiation=negotiation))] == [
         rule
     ]

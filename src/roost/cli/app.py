@@ -1,5 +1,6 @@
 """The table of verbs. Only the verb that is asked for is imported, which keeps start-up quick."""
 
+import gc
 import importlib
 import os
 import signal
@@ -101,6 +102,7 @@ def build(wanted: Callable[[str], bool] = lambda verb: True) -> typer.Typer:
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # By default, a tenth of start-up goes on collecting what imports have made.
     words = [word for word in sys.argv[1:] if word != "--"]
     completing = "_ROOST_COMPLETE" in os.environ
     # However a command is told to end, it takes back what it has begun, as on Ctrl-C.

@@ -69,7 +69,7 @@ class Jobs:
     collector_trouble: str = ""
 
 
-class Standing(NamedTuple):
+class UserShare(NamedTuple):
     """A user's priority and use, as the negotiator has them."""
 
     priority: float
@@ -83,7 +83,7 @@ class Negotiation:
     """What the negotiator knows, or the trouble in asking it."""
 
     trouble: str = ""
-    users: Mapping[str, Standing] = field(default_factory=dict)
+    users: Mapping[str, UserShare] = field(default_factory=dict)
     limits: Mapping[str, ConcurrencyLimit] = field(default_factory=dict)
     cycle_s: float = 60
 
@@ -159,7 +159,7 @@ def negotiation(limits: Sequence[str] = ()) -> Negotiation:
         for submitter in map(Ad, collector.query(htcondor.AdType.Submitter, projection=["Name", "IdleJobs"])):
             waiting[submitter.text("name")] += int(submitter.number("idlejobs"))
         users = {
-            (name := each.text("name")): Standing(
+            (name := each.text("name")): UserShare(
                 each.number("priority"),
                 each.number("weightedresourcesused"),
                 waiting[name],
