@@ -43,6 +43,7 @@ _EXPRESSION = re.compile(
 )
 _NUMBER = re.compile(r"NUM_CPUS|MEMORY|DISK|NUM_SLOTS(_TYPE_\d+)?|RESERVED_(MEMORY|DISK)|MAX_JOBS_RUNNING")
 # Those that take a truth and have no default to show it.
+_TRUTH_OR_LIST = {"JOB_INHERITS_STARTER_ENVIRONMENT"}
 _TRUTH = re.compile(r"(TRUST|SOFT)_UID_DOMAIN|SLOT_TYPE_\d+_PARTITIONABLE")
 _ADDRESS = re.compile(r"(CONDOR|COLLECTOR)_HOST|(UID|FILESYSTEM)_DOMAIN|NETWORK_(HOSTNAME|INTERFACE)")
 _METHOD = re.compile(
@@ -220,7 +221,7 @@ def _wrong_type(settings: Settings, name: str) -> str:
         known = all(_METHOD.fullmatch(word.upper()) for word in settings.words(name))
         return "" if known else "a list of methods such as IDTOKENS and SSL"
     truth = default.lower() in ("true", "false") or _TRUTH.fullmatch(bare)
-    if plain and truth and text.lower() not in ("auto", "t", "f"):
+    if plain and truth and text.lower() not in ("auto", "t", "f") and bare not in _TRUTH_OR_LIST:
         return "true or false"
     unparsable = settings.evaluated.get(name, "") is None and "$(" not in settings.assignments[name].value
     if (
