@@ -61,7 +61,9 @@ def asking(pool):
     logs = {f"{node.id}.{pool.context.pool.domain}": node.home / "log" for node in pool.elastic_nodes()}
     with Bindings(client) as bindings:
         inquirer = Inquirer(bindings, client=client, node_logs=logs.get)
-        yield lambda *jobs, shell=None: replace(inquirer, side=UserSide(shell or {})).about(jobs)
+        yield lambda *jobs, shell=None, **more: replace(inquirer, side=UserSide(shell or {}, **more)).about(
+            jobs
+        )
 
 
 def said(finding):

@@ -1,5 +1,6 @@
 """`check` foresees what a job will lack, and keeps quiet where the script sees to it."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -50,12 +51,12 @@ SOUND = {
 
 @pytest.fixture
 def checked(checker, tmp_path, monkeypatch):
-    def run(project):
+    def run(project, **more):
         project.write(tmp_path)
         monkeypatch.chdir(tmp_path)
         for name, value in project.variables(tmp_path).items():
             monkeypatch.setenv(name, value)
-        return checker.file(Path("job.sub"))
+        return replace(checker, **more).file(Path("job.sub"))
 
     return run
 
@@ -65,6 +66,13 @@ def test_a_lack_is_foreseen(checked, name):
     (finding,) = checked(LACKS[name].project)
     assert (finding.id, finding.severity) == (LACKS[name].foreseen, "warning")
     assert finding.id == "output-left-behind" or LACKS[name].fix in finding.fix
+
+
+def test_a_path_that_nodes_hand_on_serves_all_but_the_scheduler_universe(checked, tmp_path):
+    given = {"PATH": f"{tmp_path}/tools:/bin"}
+    assert checked(Project("fit", files=TOOL, shell=ON_PATH), from_nodes=given) == []
+    (finding,) = checked(Project("fit", "universe = scheduler", TOOL, ON_PATH), from_nodes=given)
+    assert finding.id == "not-in-job-environment"
 
 
 @pytest.mark.parametrize("name", SOUND)

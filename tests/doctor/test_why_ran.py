@@ -1,11 +1,13 @@
 """`why` on jobs that have run, on real daemons. All are submitted at once, and asked about when they end."""
 
 import json
+import re
 import sys
 import time
 
 import pytest
 
+from roost.app.why import explain
 from tests.doctor.jobs import Project, asking, said
 from tests.doctor.lacks import DATA, LACKS, ON_PATH, PYTHON, TOOL
 from tests.support.pools import HEAD
@@ -143,6 +145,9 @@ class Bench:
 def bench(pools):
     pool = pools.up(POOL)
     wait_until(lambda: pool.ads("condor_status"), "the node")
+    # As on a pool of other hosts. Each starter reads this anew; the submit host's still hand variables on.
+    with pool.elastic_nodes()[0].config.open("a") as file:
+        file.write("\nJOB_INHERITS_STARTER_ENVIRONMENT = false\n")
     with asking(pool) as ask:
         made = Bench(pool, ask)
         for name, project in DAGS.items():
@@ -166,6 +171,31 @@ def test_what_the_job_lacked_is_named_with_the_line_that_brings_it(bench, name):
     assert LACKS[name].cause in finding.message
     assert LACKS[name].fix in finding.fix
     assert "hunter2" not in said(finding)
+
+
+def test_what_a_local_pool_hands_on_is_not_said_to_be_missing(bench, monkeypatch):
+    monkeypatch.setenv("FIT_SEED", "1")
+    script = 'echo "fit seed, home and path: ${HOME:+given}" >&2; exit 4'
+    bench.submit("inherits", Project(script, "universe = local"))
+    bench.why("inherits")
+    (finding,) = explain(bench.pool.context, [bench.clusters["inherits"]])
+    assert "| fit seed, home and path: given" in finding.evidence
+    (lacking,) = (line for line in finding.evidence if "did not get" in line)
+    assert "FIT_SEED" in lacking and not re.search(r"\b(HOME|PATH)\b", lacking)
+
+
+@pytest.mark.parametrize(
+    ("name", "from_nodes", "words"),
+    [
+        ("no locale", {"LANG": "C"}, "started with, C, which is not UTF-8"),
+        ("no locale", {"LANG": "C.UTF-8"}, "The cause is not known"),
+        ("a tool on the login shell's PATH", {"PATH": "/bin"}, "the one that the pool was started with"),
+    ],
+)
+def test_the_cause_allows_for_what_nodes_hand_on(bench, name, from_nodes, words):
+    bench.why(name)
+    (finding,) = bench.ask(bench.clusters[name], shell=bench.shells[name], from_nodes=from_nodes)
+    assert words in said(finding)
 
 
 def test_the_finding_points_at_the_line(bench):

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from roost.app.context import Context
 from roost.app.own_condor import own_client, own_config
+from roost.app.user_side import user_side
 from roost.condor import fit
 from roost.condor.adverts import Prospect
 from roost.condor.batch import CondorBatch
@@ -80,7 +81,7 @@ def checker(context: Context | None, notes: list[Finding], listener: Listener = 
                 _add_offerings(pool, context, client)
             except RoostError as error:
                 pool.give_up(error)
-        yield Checker(client, _site(client, context), pool.match)
+        yield Checker(client, _site(client, context), pool.match, user_side(context).from_nodes)
 
 
 def _client(context: Context | None, listener: Listener) -> tuple[Client, bool]:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from roost.app.context import Context
 from roost.app.own_condor import own_client, own_config
+from roost.app.user_side import user_side
 from roost.condor import inquiry
 from roost.condor.batch import CondorBatch
 from roost.condor.bindings import Bindings
@@ -64,7 +65,7 @@ def _inquirer(context: Context | None) -> Iterator[Inquirer]:
             with contextlib.suppress(ProviderError):
                 prospects += [batch.prospect(offering) for offering in provider.offerings()]
         scaler, logs = partial(_scaler, context, batch), partial(_node_logs, context, batch.client)
-        yield Inquirer(batch.bindings, prospects, scaler, batch.client, logs)
+        yield Inquirer(batch.bindings, prospects, scaler, batch.client, logs, user_side(context))
 
 
 def _node_logs(context: Context | None, client: Client, host: str) -> Path | None:

@@ -1,11 +1,14 @@
 """A node that is a directory and a condor_master on this machine."""
 
+import contextlib
 import json
 import os
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
+
+import psutil
 
 from roost.engine import Engine, account, master
 from roost.engine.master import Master
@@ -42,9 +45,8 @@ class LocalNode(Master):
 
     def start(self, engine: Engine, environment: Mapping[str, str] | None = None) -> None:
         """What jobs inherit is not in the configuration, which must be the same from every shell."""
-        shared = {name: os.environ[name] for name in local_jobs.SHARED_VARIABLES if name in os.environ}
-        path = shared.get("PATH") or os.defpath
-        super().start(engine, {**shared, "PATH": path, local_jobs.NODE_PATH: path, **(environment or {})})
+        shared = _shared(os.environ)
+        super().start(engine, {**shared, local_jobs.NODE_PATH: shared["PATH"], **(environment or {})})
 
     def jobs(self) -> int:
         """How many run on it, by its processes."""
@@ -61,6 +63,20 @@ class LocalNode(Master):
 def all_nodes(state: StateDir) -> list[LocalNode]:
     homes = sorted(state.nodes.glob("*")) if state.exists else ()
     return [LocalNode(home) for home in homes if home.is_dir()]
+
+
+def job_variables(state: StateDir) -> dict[str, str]:
+    """What jobs inherit from the running nodes or, with none, from nodes that this shell would start."""
+    for node in all_nodes(state):
+        with contextlib.suppress(psutil.Error):
+            if process := node.process():
+                return _shared(process.environ())
+    return _shared(os.environ)
+
+
+def _shared(environment: Mapping[str, str]) -> dict[str, str]:
+    shared = {name: environment[name] for name in local_jobs.SHARED_VARIABLES if name in environment}
+    return {**shared, "PATH": shared.get("PATH") or os.defpath}
 
 
 @dataclass(frozen=True)

@@ -52,14 +52,21 @@ class Sandbox:
     outputs: tuple[str, ...] | None
     """None if the job lists none, so that each new file at the top level comes back."""
     variables: Mapping[str, str]
+    """Those that the job itself asks for."""
+    inherited: Mapping[str, str]
+    """Those that its node hands on."""
     image: str
     keeps_paths: bool
     on_submit_host: bool
     in_dag: bool
 
     @property
+    def environment(self) -> Mapping[str, str]:
+        return {**self.inherited, **self.variables}
+
+    @property
     def path(self) -> tuple[str, ...]:
-        return tuple(self.variables["PATH"].split(":")) if "PATH" in self.variables else SYSTEM_PATH
+        return tuple(self.environment["PATH"].split(":")) if "PATH" in self.environment else SYSTEM_PATH
 
     def sources_of(self, name: PurePosixPath) -> Iterator[Path | None]:
         """What on the user's side could have arrived under that name. None stands for a URL."""
@@ -77,7 +84,7 @@ class Sandbox:
         return None
 
 
-def sandbox_of(job: PlainAd) -> Sandbox:
+def sandbox_of(job: PlainAd, from_nodes: Mapping[str, str] | None = None) -> Sandbox:
     def submitted(name: str) -> str:
         # Spooling rewrites these, and keeps what the user wrote.
         return job.text(f"SUBMIT_{name}") or job.text(name)
@@ -100,6 +107,7 @@ def sandbox_of(job: PlainAd) -> Sandbox:
         inputs=tuple(_input(command, name, directory, keeps_paths) for command, name in named if name),
         outputs=tuple(_listed(job.text("TransferOutput"))) if "transferoutput" in job.values else None,
         variables=_variables(job),
+        inherited=_inherited(job, image, from_nodes or {}),
         image=image,
         keeps_paths=keeps_paths,
         on_submit_host=job.number("JobUniverse") in (_SCHEDULER, _LOCAL),
@@ -160,6 +168,13 @@ def _input(command: str, name: str, directory: Path, keeps_paths: bool) -> SentI
     else:
         arrives = PurePosixPath("." if name.endswith("/") else path.name)
     return SentInput(command, name, normal(directory / name), arrives)
+
+
+def _inherited(job: PlainAd, image: str, from_nodes: Mapping[str, str]) -> dict[str, str]:
+    """A starter hands them on, and these universes have none. An image keeps its own PATH."""
+    if job.number("JobUniverse") in (_SCHEDULER, _GRID):
+        return {}
+    return {name: value for name, value in from_nodes.items() if not (image and name == "PATH")}
 
 
 def _variables(job: PlainAd) -> dict[str, str]:

@@ -56,7 +56,7 @@ def gap_for(need: Need, sides: BothSides) -> Gap | None:
 
 def _variable(need: Need, sides: BothSides) -> Gap | None:
     name = need.name
-    if name in sides.sandbox.variables or name not in sides.side.variables:
+    if name in sides.sandbox.environment or name not in sides.side.variables:
         return None
     cause = f"{name} is set in this shell, but jobs do not inherit your variables."
     return Gap(NOT_INHERITED, cause, sides.passing(name), "getenv")
@@ -107,6 +107,8 @@ def _off_path(name: str, found: Path, sides: BothSides) -> Gap:
             NOT_INHERITED, cause, f"Add {added} to it; `$ENV(PATH)` stands for this shell's.", "environment"
         )
     cause = f"{name} is in {directory}, which is on this shell's PATH, and jobs do not get that PATH."
+    if "PATH" in sandbox.inherited:
+        cause += " They get the one that the pool was started with."
     unshared = "" if sandbox.on_submit_host else f" {_IF_UNSHARED.format(directory)}"
     return Gap(NOT_INHERITED, cause, f"{sides.passing('PATH')} Or call it as {found}.{unshared}", "getenv")
 

@@ -72,7 +72,7 @@ class BothSides:
     def lacks(self, variable: str) -> bool:
         """Whether this shell has a variable that neither the job nor its scripts set."""
         sets = rf"\b{re.escape(variable)}=|setenv\s+{re.escape(variable)}\b"
-        unset = variable not in self.sandbox.variables and not self.mentions(sets)
+        unset = variable not in self.sandbox.environment and not self.mentions(sets)
         return variable in self.side.variables and unset
 
     def passing(self, variable: str) -> str:

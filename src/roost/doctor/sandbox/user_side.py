@@ -27,6 +27,8 @@ class UserSide:
     """Looks things up among this machine's files, and in the variables of the user's shell."""
 
     variables: Mapping[str, str] = field(default_factory=lambda: dict(os.environ))
+    from_nodes: Mapping[str, str] = field(default_factory=dict)
+    """The user's variables that every job gets unasked, which only a pool on this machine gives."""
 
     def has(self, path: Path) -> bool:
         return os.path.exists(path)  # noqa: PTH110 - Path.exists raises for a closed directory or a long name

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from roost.condor import dag_checker
@@ -63,6 +63,8 @@ class Checker:
     site: SubmitHost
     match: Matcher = lambda ads: None
     """Compares jobs with the pool's machines, if a pool is known."""
+    from_nodes: Mapping[str, str] = field(default_factory=dict)
+    """The user's variables that every job gets unasked."""
 
     def file(self, path: Path) -> list[Finding]:
         text = source.read(path)
@@ -148,7 +150,8 @@ class Checker:
             for job, fit, rules in zip(shapes, verdicts.fits, verdicts.broken_rules, strict=True):
                 found += (_placed(each, job) for each in mismatch.mismatches(fit))
                 found += (_against_rule(rule, job) for rule in rules)
-        return judge(facts, [*text.findings(), *lacking.lacks(facts, UserSide()), *found])
+        side = UserSide(from_nodes=self.from_nodes)
+        return judge(facts, [*text.findings(), *lacking.lacks(facts, side), *found])
 
 
 def _unless_written_first(findings: Iterable[Finding]) -> Iterator[Finding]:

@@ -21,7 +21,7 @@ _MOST_LINES_SHOWN = 5
 
 def lacks(facts: SubmitFacts, side: UserSide) -> Iterator[Finding]:
     for job in [job for job in facts.distinct_jobs if job.universe not in (GRID, VM)][:_MOST_JOBS]:
-        sides = BothSides(replace(sandbox_of(job.record), in_dag=facts.in_dag), side)
+        sides = BothSides(replace(sandbox_of(job.record, side.from_nodes), in_dag=facts.in_dag), side)
         yield from _unreadable_scripts(job, sides)
         gaps = [*((need.seen, gap) for need, gap in foreseen(sides)), *left_behind(sides)]
         for rule in dict.fromkeys(gap.rule for _, gap in gaps):

@@ -106,7 +106,7 @@ class Case:
 
     @cached_property
     def sides(self) -> BothSides:
-        return BothSides(sandbox_of(self.job), self.side, self.node)
+        return BothSides(sandbox_of(self.job, self.side.from_nodes), self.side, self.node)
 
     @property
     def arguments(self) -> str:

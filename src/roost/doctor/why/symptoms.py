@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from roost.doctor.sandbox.contents import inside_scratch
+from roost.doctor.scan import brief
 from roost.doctor.why.facts import Case
 from roost.units import counted, format_mib
 
@@ -136,7 +137,7 @@ def _keyboard(case: Case, match: re.Match[str]) -> Diagnosis | None:
 def _denied(case: Case, match: re.Match[str]) -> Diagnosis | None:
     name, sides = inside_scratch(match[1] or match[2]).removeprefix("./"), case.sides
     if re.match(r"/(\.\w|nonexistent|usr/sbin/\.)", name) or (
-        "HOME" not in sides.sandbox.variables and re.match(r"/(home|root)\b.*/\.\w", name)
+        "HOME" not in sides.sandbox.environment and re.match(r"/(home|root)\b.*/\.\w", name)
     ):
         fix = "Start the script with `export HOME=$PWD`."
         return Diagnosis(
@@ -212,6 +213,10 @@ def _locale(case: Case, match: re.Match[str]) -> Diagnosis | None:
     if {"LANG", "LC_ALL", "LC_CTYPE"} & case.sides.sandbox.variables.keys():
         return None
     cause = "Jobs do not get your LANG, so it took all text for ASCII."
+    if given := case.sides.sandbox.inherited.get("LANG"):
+        if re.search(r"(?i)utf-?8", given):
+            return None
+        cause = f"Jobs get the LANG that the pool was started with, {brief(given)}, which is not UTF-8."
     return Diagnosis(cause, 'Add `environment = "LANG=C.UTF-8"`.', "environment")
 
 
