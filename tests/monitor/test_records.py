@@ -219,7 +219,7 @@ def test_the_table_has_a_total_and_no_control_characters(report):
 
 @pytest.mark.parametrize(
     ("arguments", "said"),
-    [(["--by", "vo"], "day, user and group"), (["--since", "01/02/2026"], "2026-03-01")],
+    [(["--by", "vo"], "day, user, group and batch"), (["--since", "01/02/2026"], "2026-03-01")],
 )
 def test_bad_options_say_what_to_write(report, arguments, said):
     done = report(*arguments, check=False)
