@@ -19,6 +19,7 @@ from roost.controller.store import Store
 from roost.controller.supervisor import STATE_DIR_VARIABLE
 from roost.controller.tick import Controller, Tick
 from roost.errors import PoolFileError, RoostError, StateUnavailable
+from roost.poolfile.named_files import named_in
 from roost.providers import kinds
 from roost.state import StateDir, applied, projects
 
@@ -58,7 +59,7 @@ class Control:
         logging.raiseExceptions = False
         self.trouble: str | None = None
         self.context = self._open(file)
-        self._seen: tuple[int, int] | None = None
+        self._seen: list[tuple[int, int]] | None = None
         self._held = contextlib.ExitStack()
         self._wired = contextlib.ExitStack()
 
@@ -117,10 +118,11 @@ class Control:
     def _follow_file(self) -> None:
         file, before = self.context.file, self.context.pool
         try:
-            status = file.stat()
-            if self._seen == (status.st_mtime_ns, status.st_size):
+            named = (each.path for each in named_in(before) if each.path.exists())
+            stamps = [(status.st_mtime_ns, status.st_size) for status in map(Path.stat, (file, *named))]
+            if self._seen == stamps:
                 return
-            self._seen = status.st_mtime_ns, status.st_size
+            self._seen = stamps
             text = poolfile.read(file)
             pool = kinds.parse(text, file)
             if (pool.domain, pool.local, pool.htcondor.series) != (
@@ -143,4 +145,4 @@ class Control:
             return
         self.trouble = None
         with contextlib.suppress(StateUnavailable):
-            applied.record(self.context.state, file, text)
+            applied.record(self.context.state, file, poolfile.standalone(text, file, pool))

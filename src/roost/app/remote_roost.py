@@ -23,7 +23,7 @@ def on_a_manager(
     if not managers:
         return None
     with suppress(PoolFileError):  # Opening the context has told of a file that cannot be read.
-        if roster.pool_file != digest(poolfile.read(context.file)):
+        if roster.pool_file != digest(poolfile.read_standalone(context.file, context.pool)):
             listener.say(
                 f"note: {context.file.name} has changed since the managers got it; `roost up` applies it."
             )

@@ -50,7 +50,7 @@ def apply(context: Context, request: UpRequest, change: PoolChange) -> UpResult:
     with places.alone(state, wait=pool.local or pool.all_on_this_machine):
         # Both before the first write elsewhere, since a command may fail with something made.
         projects.enter(pool, state)
-        applied.record(state, context.file, poolfile.read(context.file))
+        applied.record(state, context.file, poolfile.read_standalone(context.file, pool))
         for place in change.places:
             failures |= place.apply(request)
     return UpResult(failures, [line for place in change.places for line in place.directions()])

@@ -90,7 +90,7 @@ class HostSet:
             if stage is managers and managers and failures == len(managers):
                 flags.append("--no-wait")  # there is no pool to wait for
             elif stage is managers and failures == 0 and managers == self.with_role("manager"):
-                self.roster.pool_file = digest(poolfile.read(self.kit.pool_file))
+                self.roster.pool_file = digest(poolfile.read_standalone(self.kit.pool_file, self.kit.pool))
                 self.roster.write(self.kit.state)
 
     def probe(self, among: Container[Target]) -> Results:

@@ -8,7 +8,7 @@ from typing import Self
 
 from roost.condor import existing
 from roost.hosts import certificates, controller, credentials
-from roost.poolfile import Pool
+from roost.poolfile import Pool, read_standalone
 from roost.render.bundle import SIGNING_KEY, TOKEN, Bundle, bundle, holds_key
 from roost.render.knob import Knob
 from roost.render.part import Part
@@ -57,9 +57,8 @@ class BundleMaker:
             knobs += spec.knobs(pool, group_name, self.wiring)
             extra += spec.part(pool, group_name)
         if self.serves(group_name) or ("gateway" in group.roles and not pool.local):
-            extra += controller.part(
-                pool, self.pool_file.read_bytes(), self.wiring, serve=self.serves(group_name)
-            )
+            text = read_standalone(self.pool_file, pool).encode()
+            extra += controller.part(pool, text, self.wiring, serve=self.serves(group_name))
         return bundle(pool, group_name, self.wiring, knobs, extra)
 
     def differs_by_host(self, group: str) -> bool:

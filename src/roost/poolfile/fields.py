@@ -94,7 +94,7 @@ def _one_line(text: str) -> str:
     return text
 
 
-def _beside_file(value: Any, info: ValidationInfo) -> Path:
+def beside_file(value: Any, info: ValidationInfo) -> Path:
     if not isinstance(value, str | Path):
         raise ValueError("write a path, in quotes")
     directory: Path = (info.context or {}).get("directory", Path.cwd())
@@ -132,7 +132,7 @@ Count = Annotated[StrictInt, Field(ge=0, le=10**9)]
 Amount = Annotated[float, Field(ge=0, strict=True)]
 Mib = Annotated[int, _with_unit(parse_mib), WithJsonSchema({"type": "string", "format": "size"})]
 Span = Annotated[timedelta, _with_unit(parse_span), WithJsonSchema({"type": "string", "format": "span"})]
-FilePath = Annotated[Path, PlainValidator(_beside_file), WithJsonSchema({"type": "string", "format": "path"})]
+FilePath = Annotated[Path, PlainValidator(beside_file), WithJsonSchema({"type": "string", "format": "path"})]
 
 # Names end up in host names, cloud resource names and token identities; this is what all three accept.
 Name = Annotated[

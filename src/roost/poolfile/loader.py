@@ -12,6 +12,7 @@ from pydantic_core import ErrorDetails
 
 from roost.errors import PoolFileError
 from roost.poolfile.fields import Invalid
+from roost.poolfile.named_files import copies_in, with_copies
 from roost.poolfile.pool import SCHEMA_VERSION, Pool
 
 MAX_BYTES = 2 * 1024 * 1024
@@ -45,10 +46,18 @@ def read(path: Path) -> str:
         raise PoolFileError(f"{path}: line {line} is not UTF-8 text", "Save the file as UTF-8.") from None
 
 
+def standalone(text: str, path: Path, pool: Pool) -> str:
+    """`text`, which was parsed as `pool`, for keeping where the files that it names are not."""
+    whole = with_copies(text, pool)
+    if len(whole.encode()) > MAX_BYTES:
+        raise PoolFileError(f"{path}: with the files that it names, larger than {MAX_BYTES // 1024**2} MiB")
+    return whole
+
+
 def parse(text: str, path: Path, model: type[Pool]) -> Pool:
     """Check a pool file's text. `path` names it in messages and anchors its relative paths."""
     try:
-        tables = tomllib.loads(text)
+        tables, copies = tomllib.loads(text), copies_in(text)
     except (ValueError, RecursionError) as error:
         fix = 'A pool file is TOML: text goes in straight "quotes", and each key stands once.'
         # Shown escaped, since the fault is often a character that looks right, such as a no-break space.
@@ -58,7 +67,7 @@ def parse(text: str, path: Path, model: type[Pool]) -> Pool:
     if isinstance(version := tables.get("schema"), int) and version > SCHEMA_VERSION:
         raise PoolFileError(f"{path}: schema: format {version} is newer than this roost", "Upgrade roost.")
     try:
-        return model.model_validate(tables, context={"directory": path.absolute().parent})
+        pool = model.model_validate(tables, context={"directory": path.absolute().parent, "copies": copies})
     except ValidationError as error:
         faults: dict[str, str] = {}
         for detail in error.errors():
@@ -69,6 +78,12 @@ def parse(text: str, path: Path, model: type[Pool]) -> Pool:
             if len(faults) == _MOST_FAULTS_SHOWN:
                 break
         raise PoolFileError("\n".join(faults.values())) from None
+    standalone(text, path, pool)  # Refused now, and not half-way through an `up`.
+    return pool
+
+
+def read_standalone(path: Path, pool: Pool) -> str:
+    return standalone(read(path), path, pool)
 
 
 def salvage(path: Path, key: str) -> str | None:
