@@ -8,7 +8,7 @@ from typing import NamedTuple
 from roost.app import keys
 from roost.app.context import Context
 from roost.places.listener import SILENT, Listener
-from roost.render import salt, script
+from roost.render import puppet, salt, script
 
 
 class BundleFormat(StrEnum):
@@ -17,6 +17,7 @@ class BundleFormat(StrEnum):
     FILES = "files"
     SCRIPT = "script"
     SALT = "salt"
+    PUPPET = "puppet"
 
 
 class Rendered(NamedTuple):
@@ -37,13 +38,16 @@ def bundles(
     kit = keys.issuing_kit(context, listener, controller=controller)
     made = [kit.bundle(name) for name in groups]
     secrets = {name: kit.export_secrets(name) for name in groups}
+    home = secrets[groups[0]].parent
     if format == BundleFormat.SALT:
         files = salt.tree(made, secrets)
+    elif format == BundleFormat.PUPPET:
+        files = puppet.module(made, home)
     elif format == BundleFormat.SCRIPT:
         files = {f"{bundle.group}.sh": script.script(bundle).encode() for bundle in made}
     else:
         files = {f"{b.group}/{path}": data for b in made for path, data in script.tree(b).items()}
-    return Rendered(files, secrets[groups[0]].parent)
+    return Rendered(files, home)
 
 
 def write(rendered: Rendered, out: Path, listener: Listener = SILENT) -> None:

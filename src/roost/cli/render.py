@@ -31,8 +31,11 @@ def command(
 ) -> None:
     """Write what `roost up` would apply, for another tool to deliver. It holds no secret.
 
-    `files` is a directory for each group, `script` a self-contained shell script for each group, and `salt`
-    a state tree with its pillar and top files. The secrets stay in the state directory.
+    `files` is a directory for each group, `script` a self-contained shell script for each group, `salt`
+    a state tree with its pillar and top files, and `puppet` a module called roost. The secrets stay in the
+    state directory.
+
+    Example: `roost render --format puppet --out /etc/puppet/code/modules`
     """
     context = Context.open(file)
     names = [context.group_named(group)] if group else list(context.pool.groups)

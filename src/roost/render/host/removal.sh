@@ -27,7 +27,7 @@ remove_all() {
     if change "delete $PROGRAM and its records"; then
         if is_ours /opt/roost/install; then rm -rf /opt/roost/venv /var/lib/roost/state/secrets; fi
         for path in $(additions directory | tac); do rmdir "$path" 2>/dev/null || :; done
-        rm -rf "$RECORDS" /var/lib/roost/salt $PROGRAM
+        rm -rf "$RECORDS" /var/lib/roost/salt /var/lib/roost/puppet $PROGRAM
         rmdir /opt/roost/bin /opt/roost /etc/roost /var/lib/roost 2>/dev/null || :
         systemctl daemon-reload
     fi
