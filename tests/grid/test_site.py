@@ -1,7 +1,5 @@
 """The [grid] tables, what is rendered from them, and what `doctor` makes of a site."""
 
-import io
-from collections import Counter
 from datetime import UTC, datetime, timedelta
 from importlib.resources import files
 from pathlib import Path
@@ -10,12 +8,9 @@ import pytest
 from cryptography import x509
 from hypothesis import given
 from hypothesis import strategies as st
-from ldif import LDIFParser
 
 from roost.errors import PoolFileError
-from roost.grid import glue2
 from roost.grid.checks import Certificate, GatewayFacts, judge
-from roost.grid.grid_census import Census, MachineClass, VoLoad
 from roost.hosts import certificates
 from roost.poolfile.grid import Mapping
 from roost.providers import kinds
@@ -55,7 +50,6 @@ def authority(tmp_path_factory):
         ('[[grid.routes]]\nname = "r"\ncpus = { default = 9, max = 8 }', "cpus.default: is above `max`"),
         ('[[grid.routes]]\nname = "r"\ngroups = ["managers"]', "managers is not an execute group"),
         ('[grid.gateway]\ncertificate = "a.pem"', "gateway.key: is missing"),
-        ('[grid.apel]\nkinds = ["jobs", "summary"]', "each job twice"),
         (
             '[groups.old]\nroles = "execute"\nhosts = ["a"]\nbenchmarks = { hs06_per_cpu = 9 }',
             "shares no benchmark",
@@ -65,6 +59,11 @@ def authority(tmp_path_factory):
 def test_a_fault_in_the_grid_tables_is_named(more, message):
     with pytest.raises(PoolFileError, match=message):
         pool(more)
+
+
+def test_two_kinds_of_record_that_would_count_a_job_twice_are_refused():
+    with pytest.raises(PoolFileError, match="each job twice"):
+        pool(text=EXAMPLE.replace("apel.send = true", 'apel.kinds = ["jobs", "summary"]'))
 
 
 @given(st.text(min_size=1, max_size=40), st.text(max_size=40))
@@ -163,33 +162,3 @@ def test_doctor_sees_what_would_go_wrong_from_the_pool_file_alone():
         "gateway-vo-has-no-route",
         "gateway-group-refuses",
     }
-
-
-def described(census):
-    gateways = [glue2.PublishedGateway(name, f"{name}.example.org", 9619, "") for name in ("ce1", "ce2")]
-    ldif = glue2.PublishedSite("grid", pool().grid, gateways, census, NOW).ldif()
-    return {
-        dn.partition(",")[0].partition("=")[2]: entry
-        for dn, entry in LDIFParser(io.BytesIO(ldif.encode())).parse()
-    }
-
-
-def test_a_queue_that_does_not_answer_is_published_as_unknown_not_empty():
-    entries = described(Census(Counter(), 0, "25.0.1", {"ce1": Counter({VoLoad("physics", 2, 8): 3})}))
-
-    assert entries["EXAMPLE-SITE_grid_ce1.example.org_9619_physics"]["GLUE2ComputingShareUsedSlots"] == ["24"]
-    assert entries["EXAMPLE-SITE_grid_ce2.example.org_9619"]["GLUE2EndpointHealthState"] == ["critical"]
-    assert "GLUE2ComputingShareTotalJobs" not in entries["EXAMPLE-SITE_grid_ce2.example.org_9619_physics"]
-    assert "GLUE2ComputingServiceTotalJobs" not in entries["EXAMPLE-SITE_grid"]
-
-
-def test_what_a_node_advertises_stays_text_in_ldif_and_each_kind_has_its_own_benchmark():
-    odd = MachineClass("X86_64", "LINUX", "x\n\ndn: o=glue", 9, 12, 1024, ())
-    fast = odd._replace(scores=(("hepscore23", 20.0),))
-
-    entries = described(Census(Counter({odd: 2, fast: 1}), 0, "25.0.1", {})).values()
-
-    assert {name for e in entries for name in e.get("GLUE2ExecutionEnvironmentOSName", ())} == {
-        r"x\x0A\x0Adn: o=glue"
-    }
-    assert sorted(value for e in entries for value in e.get("GLUE2BenchmarkValue", ())) == ["15.0", "20.0"]

@@ -11,7 +11,7 @@ from ldif import LDIFWriter
 
 from roost.grid.grid_census import Census, MachineClass, VoLoad
 from roost.model.hostnames import HostIndex
-from roost.poolfile.grid import Grid
+from roost.poolfile.grid import GATEWAY_PORT, Grid
 from roost.render.grid.identity import openssl_text
 from roost.render.grid.routes import DEFAULT_WALL_TIME
 from roost.render.knob import digest
@@ -19,9 +19,10 @@ from roost.render.knob import digest
 Entry = tuple[str, dict[str, list[str]]]
 
 _RESOURCES = "GLUE2GroupID=resource,o=glue"
+_RESOURCE_GROUP = {"objectClass": ["GLUE2Group"], "GLUE2GroupID": ["resource"]}
 _BASE: list[Entry] = [
     ("o=glue", {"objectClass": ["organization"], "o": ["glue"]}),
-    (_RESOURCES, {"objectClass": ["GLUE2Group"], "GLUE2GroupID": ["resource"]}),
+    (_RESOURCES, _RESOURCE_GROUP),
 ]
 _HTCONDOR_CE = "org.opensciencegrid.htcondorce"
 _CAPABILITY = "executionmanagement.jobexecution"
@@ -40,6 +41,12 @@ class PublishedGateway(NamedTuple):
     port: int
     trouble: str
     """Why its port does not answer; empty if it does."""
+
+    @property
+    def endpoint_id(self) -> str:
+        """DIRAC takes the host from before the first `_`, and the kind from after a dot, which it needs."""
+        usual = "." in self.host and self.port == GATEWAY_PORT
+        return f"{self.host}_HTCondorCE" if usual else f"{self.host}_{self.port}.HTCondorCE"
 
 
 @dataclass(frozen=True)
@@ -68,8 +75,15 @@ class PublishedSite:
         return f"{self.grid.site}_{self.pool_name}"
 
     @property
+    def _resources(self) -> str:
+        """Clients know a site by the domain in the DN. A BDII that only feeds a site's leaves that to it."""
+        return (
+            f"GLUE2GroupID=resource,GLUE2DomainID={self.grid.site},o=glue" if self.grid.bdii else _RESOURCES
+        )
+
+    @property
     def _root(self) -> str:
-        return f"GLUE2ServiceID={self._service},{_RESOURCES}"
+        return f"GLUE2ServiceID={self._service},{self._resources}"
 
     @property
     def _manager(self) -> str:
@@ -84,8 +98,11 @@ class PublishedSite:
         shares = len(self.gateways) * len(self.grid.vos)
         # A queue that did not answer is unknown, not empty, and so is any sum that it is part of.
         total = None if None in loads else sum(filter(None, loads), Counter[VoLoad]())
+        if self.grid.bdii:
+            yield self._entry("o=glue", "Domain", "AdminDomain", self.grid.site, EntityName=self.grid.site)
+            yield self._resources, _RESOURCE_GROUP
         yield self._entry(
-            _RESOURCES, "Service", "ComputingService", self._service,
+            self._resources, "Service", "ComputingService", self._service,
             EntityName=self.grid.site,
             ServiceType=_HTCONDOR_CE,
             ServiceQualityLevel="production",
@@ -139,7 +156,7 @@ class PublishedSite:
                 )  # fmt: skip
 
     def _endpoint(self, gateway: PublishedGateway, load: Counter[VoLoad] | None) -> Iterator[Entry]:
-        name = f"{self._service}_{gateway.host}_{gateway.port}"
+        name = gateway.endpoint_id
         trouble = gateway.trouble or ("its queue in the pool does not answer" if load is None else "")
         endpoint = self._entry(
             self._root, "Endpoint", "ComputingEndpoint", name,
@@ -162,13 +179,12 @@ class PublishedSite:
             yield self._policy(endpoint[0], "AccessPolicy", self.grid.vos, name, "Endpoint")
         for vo in self.grid.vos:
             own = None if load is None else Counter({job: n for job, n in load.items() if job.vo == vo})
-            yield from self._share(name, vo, own)
+            yield from self._share(gateway, vo, own)
 
-    def _share(self, endpoint: str, vo: str, load: Counter[VoLoad] | None) -> Iterator[Entry]:
-        name, environments = (
-            f"{endpoint}_{vo}",
-            [self._environment(kind) for kind in sorted(self.census.machines)],
-        )
+    def _share(self, gateway: PublishedGateway, vo: str, load: Counter[VoLoad] | None) -> Iterator[Entry]:
+        name, endpoint = f"{self._service}_{gateway.host}_{gateway.port}_{vo}", gateway.endpoint_id
+        environments = [self._environment(kind) for kind in sorted(self.census.machines)]
+        widest = max((kind.cpus for kind in self.census.machines), default=None)
         routes = [route for route in self.grid.all_routes if not route.vos or vo in route.vos]
         longest = _loosest(
             span.total_seconds() if (span := route.wall_time.max) else None for route in routes
@@ -188,10 +204,14 @@ class PublishedSite:
             ComputingShareExecutionEnvironmentForeignKey=environments,
             ComputingShareServingState="production" if routes else "closed",
             ComputingShareMaxWallTime=longest,
+            # For a limit that is left out, DIRAC assumes a day, one core and 10,000 jobs.
+            ComputingShareMaxCPUTime=longest,
             ComputingShareDefaultWallTime=usual and int(usual.total_seconds()),
-            ComputingShareMaxSlotsPerJob=_loosest([route.cpus.max for route in routes]),
+            ComputingShareMaxSlotsPerJob=_loosest([route.cpus.max for route in routes]) or widest,
             ComputingShareMaxMainMemory=_loosest([route.memory.max for route in routes]),
             ComputingShareMaxTotalJobs=sum(route.max_jobs for route in routes),
+            ComputingShareMaxRunningJobs=sum(route.max_jobs for route in routes),
+            ComputingShareMaxWaitingJobs=sum(route.max_idle for route in routes),
             ComputingShareFreeSlots=self.census.free_cpus,
             ComputingShareUsedSlots=None if load is None else _used_cpus(load),
             **_job_counts("ComputingShare", load),

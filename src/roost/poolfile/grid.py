@@ -210,6 +210,10 @@ class Apel(Table):
     """Where `apelparser` looks. By default /var/lib/condor-ce/apel; in a local pool, in `state_dir`."""
     every: Span = timedelta(hours=1)
     """How often each gateway host reports."""
+    send: Flag = False
+    """After each run, have APEL's sender (SSM), which you install and set up, send the messages."""
+    sender: Annotated[tuple[Text, ...], Field(min_length=1)] = ("ssmsend",)
+    """That sender's program and arguments. SSM reads /etc/apel/sender.cfg unless it is given `-c FILE`."""
 
     @model_validator(mode="after")
     def _reports_once(self) -> Self:
@@ -233,6 +237,8 @@ class Grid(Table):
     """Tried in order. By default one route with no caps, for every VO."""
     voms: tuple[Voms, ...] = ()
     """VOMS servers, besides those that the hosts have in /etc/grid-security/vomsdir."""
+    bdii: Flag = False
+    """Run a BDII on each gateway host, which serves the site's GLUE2 description to anyone on port 2170."""
     gateway: Gateway = Field(default_factory=Gateway)
     apel: Apel = Field(default_factory=Apel)
 

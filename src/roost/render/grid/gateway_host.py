@@ -5,15 +5,15 @@ from pathlib import PurePath
 
 from roost.poolfile import Pool
 from roost.poolfile.grid import GATEWAY_PORT, Grid
-from roost.render.grid import gateway
+from roost.render.grid import apel_reporting, bdii, gateway
 from roost.render.knob import Knob, config_text
 from roost.render.part import Directory, File, Part, Secret, Service
 from roost.render.raw_knobs import raw
+from roost.render.systemd import UNITS, WRITTEN
 
 UNIT = "condor-ce.service"
 CONFIG = "/etc/condor-ce/condor_config"
 LOGS = "/var/log/condor-ce"
-FINISHED_JOBS = "/var/lib/condor/roost-finished"
 CERTIFICATE = Secret("host-certificate", "/etc/grid-security/hostcert.pem", 0o644, service=UNIT)
 KEY = Secret("host-key", "/etc/grid-security/hostkey.pem", service=UNIT)
 AUTHORITIES = "/etc/grid-security/certificates"
@@ -22,13 +22,8 @@ _PACKAGE = "/usr/share/condor-ce"
 _HOST_NAME = "/etc/condor/config.d/49-roost-name.conf"
 _FOUND = "/run/roost-gateway.conf"
 _PREPARE = "/usr/local/sbin/roost-prepare-gateway"
-_UNITS = "/etc/systemd/system"
-_ROOST = "/opt/roost/bin/roost"
-_POOL_FILE = "/etc/roost/pool.toml"
-_LDIF = "/run/roost-glue2/site.ldif"
-_WRITTEN = "# Written by roost from the pool file. Change that file: edits here are overwritten.\n"
 
-_DAEMONS = f"""{_WRITTEN}[Unit]
+_DAEMONS = f"""{WRITTEN}[Unit]
 Description=HTCondor grid gateway
 After=network-online.target condor.service
 Wants=network-online.target
@@ -48,7 +43,7 @@ WantedBy=multi-user.target
 """
 
 _BEFORE_START = f"""#!/bin/sh
-{_WRITTEN}set -e
+{WRITTEN}set -e
 # The pool's queue is in one place in Debian's package, and in another in HTCondor's own.
 spool=$(env -u CONDOR_CONFIG condor_config_val SPOOL)
 echo "ROOST_POOL_SPOOL = $spool" >{_FOUND}
@@ -62,12 +57,6 @@ for file in roost-*.pem; do
 done
 """
 
-# The BDII runs providers under an account that has no token, so root writes the LDIF and this hands it on.
-_PROVIDER = f"""#!/bin/sh
-{_WRITTEN}# Old figures are worse than none.
-find {_LDIF} -mmin -10 -exec cat {{}} +
-"""
-
 
 def authority(number: int) -> Secret:
     """Not secret, but read from a file when the bundle is applied, as a secret is."""
@@ -75,7 +64,7 @@ def authority(number: int) -> Secret:
 
 
 def part(pool: Pool, grid: Grid, collectors: Sequence[str]) -> Part:
-    return _daemons(pool, grid, collectors) + _trust(grid) + _accounting(grid) + _publishing()
+    return _daemons(pool, grid, collectors) + _trust(grid) + apel_reporting.part(grid) + bdii.part(grid)
 
 
 def _daemons(pool: Pool, grid: Grid, collectors: Sequence[str]) -> Part:
@@ -97,12 +86,10 @@ def _daemons(pool: Pool, grid: Grid, collectors: Sequence[str]) -> Part:
     includes = "".join(f"include ifexist : {path}\n" for path in (_HOST_NAME, _FOUND))
     files = (
         File(CONFIG, config_text(_base()), service=UNIT, unless=_PACKAGE),
-        File(f"{_UNITS}/{UNIT}", _DAEMONS, service=UNIT, unless=_PACKAGE),
-        File(
-            f"{_UNITS}/{UNIT}.d/roost.conf", f"{_WRITTEN}[Service]\nExecStartPre={_PREPARE}\n", service=UNIT
-        ),
+        File(f"{UNITS}/{UNIT}", _DAEMONS, service=UNIT, unless=_PACKAGE),
+        File(f"{UNITS}/{UNIT}.d/roost.conf", f"{WRITTEN}[Service]\nExecStartPre={_PREPARE}\n", service=UNIT),
         File(_PREPARE, _BEFORE_START, 0o755, service=UNIT),
-        File("/etc/condor-ce/config.d/10-roost-host.conf", _WRITTEN + includes, service=UNIT),
+        File("/etc/condor-ce/config.d/10-roost-host.conf", WRITTEN + includes, service=UNIT),
         File("/etc/condor-ce/config.d/90-roost.conf", config, service=UNIT),
         *(
             File(f"{layout.maps}/{name}", text, service=UNIT)
@@ -151,39 +138,4 @@ def _trust(grid: Grid) -> Part:
             "fetch-crl",
             "openssl",
         ),
-    )
-
-
-def _accounting(grid: Grid) -> Part:
-    finished = Part(directories=(Directory(FINISHED_JOBS, 0o750, "condor"),))
-    if grid.benchmarks is None:
-        return finished
-    service = f"\n[Service]\nType=oneshot\nExecStart={_ROOST} report apel -f {_POOL_FILE}\n"
-    return finished + _timer(
-        "roost-apel", "Report grid jobs to APEL", service, int(grid.apel.every.total_seconds())
-    )
-
-
-def _publishing() -> Part:
-    service = (
-        "ConditionPathExists=/etc/bdii/bdii.conf\n\n[Service]\nType=oneshot\n"
-        "RuntimeDirectory=roost-glue2\nRuntimeDirectoryPreserve=yes\n"
-        f"ExecStart={_ROOST} report glue2 -f {_POOL_FILE} --out {_LDIF}\n"
-    )
-    provider = Part(files=(File("/var/lib/bdii/gip/provider/roost", _PROVIDER, 0o755),))
-    return provider + _timer("roost-glue2", "Describe the site for its BDII", service, 120)
-
-
-def _timer(name: str, description: str, service: str, every_s: int) -> Part:
-    head = f"{_WRITTEN}[Unit]\nDescription={description}\n"
-    timer = (
-        f"{head}\n[Timer]\nOnActiveSec=60\nOnUnitActiveSec={every_s}\n\n[Install]\nWantedBy=timers.target\n"
-    )
-    unit = f"{name}.timer"
-    return Part(
-        files=(
-            File(f"{_UNITS}/{name}.service", head + service, service=unit),
-            File(f"{_UNITS}/{unit}", timer, service=unit),
-        ),
-        services=(Service(unit),),
     )

@@ -5,7 +5,7 @@ from pathlib import PurePath
 
 from roost.poolfile import Group, Pool
 from roost.poolfile.grid import Benchmarks, Grid
-from roost.render.grid import gateway_host
+from roost.render.grid import apel_reporting, gateway_host
 from roost.render.knob import Knob, append, text
 from roost.render.part import Part
 
@@ -27,6 +27,7 @@ def knobs(pool: Pool, group: Group) -> Iterator[Knob]:
         yield append("SYSTEM_JOB_MACHINE_ATTRS", ["ApelScaling", "ApelSpecs"], reason)
     if "gateway" in group.roles:
         yield from _behind_gateway(pool)
+        yield from apel_reporting.knobs(grid, finished_jobs(pool))
 
 
 def host_knobs(pool: Pool, group: Group, host: str) -> Iterator[Knob]:
@@ -44,7 +45,7 @@ def part(pool: Pool, group_name: str, collectors: Sequence[str] = ()) -> Part:
 
 def finished_jobs(pool: Pool) -> PurePath:
     """Where a gateway's jobs wait to be accounted. In a local pool, all gateways share it."""
-    return pool.state_dir / "accounting/finished" if pool.local else PurePath(gateway_host.FINISHED_JOBS)
+    return pool.state_dir / "accounting/finished" if pool.local else PurePath(apel_reporting.FINISHED_JOBS)
 
 
 def _speed(grid: Grid, benchmarks: Benchmarks) -> Iterator[Knob]:
