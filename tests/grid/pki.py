@@ -27,6 +27,7 @@ class Authority:
         directory.mkdir(parents=True, exist_ok=True)
         self._name = _name(name)
         self._key, self._their_key = (rsa.generate_private_key(65537, 2048) for _ in range(2))
+        self._revoked = []
         self.file = directory / "ca.pem"
         self.file.write_bytes(self._sign(self._key, self._name, [x509.BasicConstraints(True, None)], 365))
 
@@ -60,6 +61,25 @@ class Authority:
         done = subprocess.run(command, capture_output=True, text=True, env={"PATH": os.environ["PATH"]})
         assert proxy.exists(), done.stdout + done.stderr
         return proxy
+
+    def revoke(self, *file_names, days=7):
+        """Add the certificates issued under these names to the CRL, and give its file, HASH.r0.
+
+        With negative `days` the CRL is stale.
+        """
+        now = datetime.now(UTC)
+        for name in file_names:
+            serial = x509.load_pem_x509_certificate(
+                (self.directory / f"{name}.pem").read_bytes()
+            ).serial_number
+            self._revoked.append(x509.RevokedCertificateBuilder(serial, now - timedelta(hours=1)).build())
+        crl = x509.CertificateRevocationListBuilder(
+            self._name, now - timedelta(days=30), now + timedelta(days=days), [], self._revoked
+        ).sign(self._key, hashes.SHA256())
+        [hashed] = self._trusted().glob("*.0")
+        file = self.directory / f"{hashed.stem}.r0"
+        file.write_bytes(crl.public_bytes(serialization.Encoding.PEM))
+        return file
 
     def _trusted(self):
         trusted = self.directory / "trusted"
