@@ -15,13 +15,14 @@ from roost.render.settings import Wiring
 from roost.render.spec import specs
 from roost.state import StateDir
 from roost.state.directory import FORMAT
-from roost.state.tokens import KEY_NAME
+from roost.state.keyring import KEY_NAME, Keyring
 
 PROGRAM = "/opt/roost/bin/roost"
 POOL_FILE = "/etc/roost/pool.toml"
 STATE = StateDir(Path("/var/lib/roost/state"))
 UNIT = "roost-controller.service"
 ADMIN_TOKEN = "admin-token"
+KEYRING = Secret("keyring", str(Keyring.path(STATE)), service=UNIT)
 _INSTALL = "roost-install.service"
 
 _WRAPPER = f"""\

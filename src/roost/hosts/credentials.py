@@ -16,16 +16,18 @@ from roost.render.knob import Knob
 from roost.render.security import WORKER_RIGHTS, worker_identity
 from roost.render.settings import Wiring
 from roost.state import StateDir
+from roost.state.keyring import KEY_NAME, Keyring
 from roost.state.record import StateRecord
-from roost.state.tokens import KEY_NAME, Issuer, signing_secret
+from roost.state.tokens import Issuer
 
 SHORT_ID = 8
+RENEWED_AFTER = timedelta(days=180)
 
 
 class Issued(BaseModel):
     """What is noted of one worker token: never the token itself."""
 
-    id: str
+    id: str = Field(pattern=r"^[\w-]+$")
     group: str
     issued_for: Literal["join", "up"]
     issued: datetime
@@ -35,6 +37,15 @@ class Issued(BaseModel):
     """The one host that it was made for. Such a token is not stored, but signed again from this entry."""
     rendered: bool = False
     """Whether `roost render` handed it to another tool, and so to machines that roost does not know."""
+    key: str = KEY_NAME
+    """The name of the key that signed it."""
+
+    def has_expired(self, keyring: Keyring) -> bool:
+        """By its date, or with its key."""
+        return self.key not in keyring.accepted or bool(self.expires and self.expires < datetime.now(UTC))
+
+    def is_due_for_renewal(self, keyring: Keyring) -> bool:
+        return self.key != keyring.signing or datetime.now(UTC) - self.issued > RENEWED_AFTER
 
 
 class Register(StateRecord):
@@ -49,6 +60,10 @@ class Register(StateRecord):
     @property
     def revoked(self) -> frozenset[str]:
         return frozenset(token.id for token in self.tokens if token.revoked)
+
+    def to_refuse(self, keyring: Keyring) -> frozenset[str]:
+        """Those of a retired key need no mention, so the managers' list does not grow for ever."""
+        return frozenset(t.id for t in self.tokens if t.revoked and t.key in keyring.accepted)
 
     def of_hosts(self) -> dict[tuple[str, str], Issued]:
         """The newest token of each host that is not revoked, by group and host."""
@@ -92,9 +107,9 @@ def merge(state: StateDir, entries: Iterable[Issued]) -> None:
         record.write(state)
 
 
-def for_host(group: str, host: str) -> Issued:
+def for_host(group: str, host: str, key: str) -> Issued:
     now = datetime.now(UTC).replace(microsecond=0)
-    return Issued(id=secrets.token_hex(16), group=group, issued_for="up", issued=now, host=host)
+    return Issued(id=secrets.token_hex(16), group=group, issued_for="up", issued=now, host=host, key=key)
 
 
 def host_token(issuer: Issuer, entry: Issued) -> str:
@@ -106,8 +121,7 @@ def join_token(issuer: Issuer, group: str, wiring: Wiring, lifetime: timedelta) 
     """It also says which pool it is for and where that is, since the joining host has no state directory."""
     claims = _claims(issuer.issue(worker_identity(group, issuer.domain), WORKER_RIGHTS, lifetime))
     claims |= {"roost_pool": wiring.pool_id, "roost_collectors": ",".join(wiring.collectors)}
-    secret = signing_secret(issuer.key_file.read_bytes())
-    token = jwt.encode(claims, secret, "HS256", headers={"kid": KEY_NAME})
+    token = issuer.sign(claims)
     return token, register(issuer.state, token, group, "join")
 
 
@@ -151,6 +165,7 @@ def register(
         issued=datetime.now(UTC).replace(microsecond=0),
         expires=claims.get("exp"),
         rendered=rendered,
+        key=jwt.get_unverified_header(token).get("kid", KEY_NAME),
     )
     merge(state, [entry])
     return entry

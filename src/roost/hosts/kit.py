@@ -8,17 +8,27 @@ from typing import Self
 
 from roost.condor import existing
 from roost.hosts import certificates, controller, credentials
+from roost.hosts.records import HOST_RECORDS
 from roost.poolfile import Pool, read_standalone
 from roost.render.bundle import SIGNING_KEY, TOKEN, Bundle, bundle, holds_key
 from roost.render.knob import Knob
-from roost.render.part import Part
-from roost.render.security import WORKER_RIGHTS, admin_identity, daemon_identity, worker_identity
+from roost.render.part import Part, Secret
+from roost.render.security import (
+    WORKER_RIGHTS,
+    admin_identity,
+    daemon_identity,
+    tools_sign_with,
+    worker_identity,
+)
 from roost.render.settings import Wiring
 from roost.render.spec import spec_of
 from roost.state import StateDir, write_file
+from roost.state.keyring import KEY_NAME, Keyring
 from roost.state.tokens import Issuer
 from roost.state.wiring import wiring
 
+KEYRING_COPY = Secret(controller.KEYRING.name, f"{HOST_RECORDS}/keyring.json")
+"""From which an admin's machine learns of a rotation."""
 _UNISSUED = "a token that is yet to be issued"
 
 
@@ -38,7 +48,8 @@ class BundleMaker:
     @classmethod
     def of(cls, pool: Pool, pool_file: Path, state: StateDir) -> Self:
         """With the managers' addresses and the revoked tokens that the state directory has now."""
-        return cls(pool, pool_file, state, wiring(pool, state), credentials.Register.read(state).revoked)
+        revoked = credentials.Register.read(state).to_refuse(Keyring.read(state))
+        return cls(pool, pool_file, state, wiring(pool, state), revoked)
 
     @property
     def issuer(self) -> Issuer:
@@ -59,6 +70,13 @@ class BundleMaker:
         if self.serves(group_name) or ("gateway" in group.roles and not pool.local):
             text = read_standalone(self.pool_file, pool).encode()
             extra += controller.part(pool, text, self.wiring, serve=self.serves(group_name))
+            extra += Part(secrets=(controller.KEYRING,) if self._keyring.step else ())
+        if holds_key(group) and self._keyring.step:
+            knobs.append(tools_sign_with(self._keyring.signing))
+            # They name no service: HTCondor looks for keys at each handshake.
+            named = [name for name in self._keyring.accepted if name != KEY_NAME]
+            keys = (Secret(name, str(Path(SIGNING_KEY.path).with_name(name))) for name in named)
+            extra += Part(secrets=(*keys, KEYRING_COPY))
         return bundle(pool, group_name, self.wiring, knobs, extra)
 
     def differs_by_host(self, group: str) -> bool:
@@ -77,9 +95,12 @@ class BundleMaker:
         if not holds_key(self.pool.groups[group_name]):
             token = self._host_token(group_name, host) if host else self._member_token(group_name)
             return {TOKEN.name: _line(token)}
+        keys = issuer.keyring.files()
         available = {
+            **keys,
             TOKEN.name: _line(self._kept(self.state.secrets / "daemon.token", daemon_identity(domain))),
-            SIGNING_KEY.name: issuer.key_file.read_bytes(),
+            SIGNING_KEY.name: keys[KEY_NAME],
+            KEYRING_COPY.name: self._keyring.model_dump_json().encode(),
             controller.ADMIN_TOKEN: _line(self._admin_token()),
             **certificates.secrets(self.pool, group_name, host),
         }
@@ -107,19 +128,28 @@ class BundleMaker:
         return self._kept(controller.token_directory(self.state) / "token", admin_identity(self.pool.domain))
 
     @functools.cached_property
+    def _keyring(self) -> Keyring:
+        return Keyring.read(self.state)
+
+    @functools.cached_property
     def _of_hosts(self) -> dict[tuple[str, str], credentials.Issued]:
-        found = credentials.Register.read(self.state).of_hosts()
-        return {key: entry for key, entry in found.items() if entry.id not in self.revoked}
+        return {
+            key: entry
+            for key, entry in credentials.Register.read(self.state).of_hosts().items()
+            if not (entry.id in self.revoked or entry.is_due_for_renewal(self._keyring))
+        }
 
     def _host_token(self, group: str, host: str) -> str:
-        """It lasts until it is revoked, as nothing may be there to renew it."""
+        """It has no expiry date, as nobody may run `up` in time. One that has been replaced is revoked."""
         if (group, host) not in self._of_hosts:
             if not self.issuing:
                 return _UNISSUED
             # For the whole group at once, so that the register is written once.
             hosts = dict.fromkeys([*self.pool.groups[group].hosts, host])
             new = {
-                (group, h): credentials.for_host(group, h) for h in hosts if (group, h) not in self._of_hosts
+                (group, h): credentials.for_host(group, h, self._keyring.signing)
+                for h in hosts
+                if (group, h) not in self._of_hosts
             }
             credentials.merge(self.state, new.values())
             self._of_hosts.update(new)

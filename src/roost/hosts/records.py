@@ -8,6 +8,9 @@ from roost.places.place import Target
 from roost.state import StateDir
 from roost.state.record import StateRecord
 
+HOST_RECORDS = "/var/lib/roost/host"
+"""Where each host keeps roost's records of it."""
+
 
 class Visited(BaseModel):
     """What is known of one host that `up` has configured."""

@@ -1,6 +1,7 @@
 """The pure half of a kind of provider: what its machines offer, and what it adds to their configuration."""
 
 from collections.abc import Iterable
+from datetime import timedelta
 from typing import ClassVar
 
 from roost.model.resources import UNLIMITED_DISK_MIB, Resources
@@ -29,6 +30,10 @@ class Spec(ProviderTable):
     def loses_machines(self, group: Group) -> bool:
         """Whether a machine can be taken away while it works."""
         return True
+
+    def token_lag(self, group: Group) -> timedelta:
+        """How long a running elastic node may go on with a token that the controller has replaced."""
+        return timedelta(0)
 
     def declared_offering(self, pool: Pool, group_name: str, machine: Machine, zone: str) -> Offering:
         """The machine as the pool file describes it. With no `disk`, a node is left to measure its own."""

@@ -3,7 +3,6 @@
 Tokens are signed here and not by `condor_token_create`, so that an admin's machine needs no HTCondor.
 """
 
-import itertools
 import secrets
 import shlex
 import time
@@ -11,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
+from typing import Any
 
 import jwt
 from cryptography.hazmat.primitives.hashes import SHA256
@@ -19,22 +19,19 @@ from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from roost.errors import StateUnavailable
 from roost.render.security import WORKER_RIGHTS, worker_identity
 from roost.state.directory import StateDir, write_file
+from roost.state.keyring import KEY_NAME, Keyring, new_key, scramble
 
-KEY_NAME = "POOL"
+__all__ = ["KEY_NAME", "WORKER_LIFETIME", "Issuer", "signing_secret"]
+
 WORKER_LIFETIME = timedelta(days=90)
 _KEY_MADE = "key-made"
 # The rest are for state directories from before there was that mark.
 _SIGNS_OF_A_KEY = (_KEY_MADE, "tokens.json", "secrets/daemon.token", "secrets/admin", "secrets/controller")
 
 
-def _scramble(data: bytes) -> bytes:
-    """HTCondor's key files are XORed with a fixed pattern; doing it twice undoes it."""
-    return bytes(a ^ b for a, b in zip(data, itertools.cycle(b"\xde\xad\xbe\xef")))
-
-
 def signing_secret(key_file: bytes, key_name: str = KEY_NAME) -> bytes:
     """The HMAC secret that HTCondor derives from the content of a key file."""
-    password = _scramble(key_file)
+    password = scramble(key_file)
     if key_name == KEY_NAME:
         password = password.partition(b"\0")[0] * 2
     return HKDF(SHA256(), 32, salt=b"htcondor", info=b"master jwt").derive(password)
@@ -57,7 +54,21 @@ class Issuer:
 
     @property
     def has_key(self) -> bool:
-        return _is_key(self.key_file)
+        return _is_key(self.key_file) or Keyring.path(self.state).exists()
+
+    @property
+    def keyring(self) -> Keyring:
+        """Read afresh at each use, so that a running controller follows a rotation."""
+        if (stored := Keyring.read(self.state)).keys:
+            return stored
+        try:
+            key = self.key_file.read_bytes()
+        except OSError as error:
+            problem = f"cannot read the pool's signing key {self.key_file}: {error.strerror}"
+            raise StateUnavailable(problem, "Run `roost up`, as the user who made the pool.") from None
+        if not key:
+            raise StateUnavailable(f"the pool's signing key {self.key_file} is empty", "Run `roost up`.")
+        return Keyring(keys={KEY_NAME: key.hex()})
 
     @property
     def key_is_lost(self) -> bool:
@@ -73,7 +84,7 @@ class Issuer:
             if not self.has_key:
                 if self.key_is_lost or self.local_copy():
                     raise self.lost_key()
-                write_file(self.key_file, _scramble(secrets.token_hex(32).encode()))
+                write_file(self.key_file, new_key())
             write_file(self.state.root / _KEY_MADE, "")
 
     def lost_key(self, detail: str = "") -> StateUnavailable:
@@ -110,7 +121,15 @@ class Issuer:
             claims["scope"] = " ".join(f"condor:/{right}" for right in rights)
         if lifetime is not None:
             claims["exp"] = now + int(lifetime.total_seconds())
-        return jwt.encode(claims, self._secret(), "HS256", headers={"kid": KEY_NAME})
+        return self.sign(claims)
+
+    def sign(self, claims: dict[str, Any]) -> str:
+        name, secret = self._signing()
+        return jwt.encode(claims, secret, "HS256", headers={"kid": name})
+
+    def verify(self, token: str, identity: str) -> dict[str, Any]:
+        """The claims. Raises `jwt.InvalidTokenError` unless the key that signs now has signed it."""
+        return jwt.decode(token, self._signing()[1], ["HS256"], issuer=self.domain, subject=identity)
 
     def keep(
         self, path: Path, identity: str, rights: Sequence[str] = (), lifetime: timedelta | None = None
@@ -118,7 +137,7 @@ class Issuer:
         """The token in `path`, replaced first if it is missing, wrong, or a third through its life."""
         try:
             token = path.read_text().strip()
-            claims = jwt.decode(token, self._secret(), ["HS256"], issuer=self.domain, subject=identity)
+            claims = self.verify(token, identity)
             if lifetime is None or claims.get("exp", 0) - time.time() > lifetime.total_seconds() * 2 / 3:
                 return token
         except (FileNotFoundError, UnicodeDecodeError, jwt.InvalidTokenError):
@@ -140,12 +159,6 @@ class Issuer:
         path = self.state.secrets / f"worker-{group}.token"
         return self.keep(path, worker_identity(group, self.domain), WORKER_RIGHTS, WORKER_LIFETIME)
 
-    def _secret(self) -> bytes:
-        try:
-            key = self.key_file.read_bytes()
-        except OSError as error:
-            problem = f"cannot read the pool's signing key {self.key_file}: {error.strerror}"
-            raise StateUnavailable(problem, "Run `roost up`, as the user who made the pool.") from None
-        if not key:
-            raise StateUnavailable(f"the pool's signing key {self.key_file} is empty", "Run `roost up`.")
-        return signing_secret(key)
+    def _signing(self) -> tuple[str, bytes]:
+        ring = self.keyring
+        return ring.signing, signing_secret(ring.files()[ring.signing], ring.signing)

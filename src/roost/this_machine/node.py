@@ -19,7 +19,8 @@ from roost.render.knob import Knob, config_text, digest
 from roost.render.settings import Wiring, settings
 from roost.render.spec import spec_of
 from roost.state import StateDir, write_file
-from roost.state.tokens import KEY_NAME, Issuer
+from roost.state.keyring import KEY_NAME, ROTATED_PREFIX
+from roost.state.tokens import Issuer
 from roost.state.wiring import wiring
 from roost.this_machine import apptainer
 
@@ -139,12 +140,23 @@ class NodeMaker:
             )
         return write_file(node.config, self.config(node, group, machine, port))
 
+    def renew_credentials(self) -> None:
+        """Of every node, running or not. Daemons read them anew for each session."""
+        for node in all_nodes(self.state):
+            if (group := node.record().get("group")) in self.pool.groups:
+                self.write_credentials(node, group)
+
     def write_credentials(self, node: LocalNode, group: str) -> None:
         issuer = Issuer(self.state, self.pool.domain)
-        token, key = node.home / "tokens/node", node.home / "keys" / KEY_NAME
+        token, directory = node.home / "tokens/node", node.home / "keys"
         if set(self.pool.groups[group].roles) == {"execute"}:
             write_file(token, issuer.worker_token(group) + "\n")
-            key.unlink(missing_ok=True)
+            keys = {}
         else:
+            keys = issuer.keyring.files()
+            for name, content in keys.items():
+                write_file(directory / name, content)
             issuer.keep(token, security.daemon_identity(self.pool.domain))
-            write_file(key, issuer.key_file.read_bytes())
+        for path in (directory / KEY_NAME, *directory.glob(f"{ROTATED_PREFIX}*")):
+            if path.name not in keys:
+                path.unlink(missing_ok=True)

@@ -15,7 +15,7 @@ from roost.providers.gce.api import Api, Json
 from roost.providers.gce.failures import AlreadyExists, NotFound
 from roost.render.security import WORKER_RIGHTS, worker_identity
 from roost.state import StateDir
-from roost.state.tokens import WORKER_LIFETIME, Issuer, signing_secret
+from roost.state.tokens import WORKER_LIFETIME, Issuer
 
 _LOOK_EVERY = timedelta(hours=1)
 _TOKEN_BYTES_MAX = 64 * 1024
@@ -69,12 +69,11 @@ class WorkerTokens:
         token = base64.b64decode(reply["payload"]["data"]).decode(errors="replace").strip()
         if self._pool.htcondor.collectors:
             return token if token == supplied_token(self._pool) else None
+        if not self._issuer.has_key:
+            return None
         try:
-            secret, domain = signing_secret(self._issuer.key_file.read_bytes()), self._pool.domain
-            claims = jwt.decode(
-                token, secret, ["HS256"], issuer=domain, subject=worker_identity(group, domain)
-            )
-        except (FileNotFoundError, jwt.InvalidTokenError):
+            claims = self._issuer.verify(token, worker_identity(group, self._pool.domain))
+        except jwt.InvalidTokenError:
             return None
         young = claims.get("exp", 0) - time.time() > WORKER_LIFETIME.total_seconds() * 2 / 3
         return token if young and claims.get("jti") not in revoked else None

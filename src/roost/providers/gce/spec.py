@@ -1,6 +1,7 @@
 """Compute Engine's table in the pool file, and what follows from it with no call to Google."""
 
 from collections.abc import Iterable
+from datetime import timedelta
 from typing import Annotated, Literal
 
 from roost.poolfile import Group, Machine, Pool
@@ -61,6 +62,10 @@ class GceProvider(Spec):
 
     def loses_machines(self, group: Group) -> bool:
         return naming.placement_of(group).purchase == "spot"
+
+    def token_lag(self, group: Group) -> timedelta:
+        """A node fetches it every hour, and may miss one turn."""
+        return timedelta(hours=3)
 
     def knobs(self, pool: Pool, group_name: str, wiring: Wiring) -> Iterable[Knob]:
         return boot.knobs(pool, group_name, wiring)

@@ -86,10 +86,7 @@ class LocalNodes:
 
     def maintain(self) -> None:
         try:
-            for node in all_nodes(self._state):
-                group = node.record().get("group")
-                if group in self._maker.pool.groups:
-                    self._maker.write_credentials(node, group)
+            self._maker.renew_credentials()
         except RoostError as error:
             raise ProviderUnavailable(error.message, error.fix) from None
 

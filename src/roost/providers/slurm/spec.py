@@ -60,6 +60,10 @@ class SlurmProvider(Spec):
     def lifetime(self, group: Group) -> timedelta:
         return timedelta(minutes=request_of(group).minutes)
 
+    def token_lag(self, group: Group) -> timedelta:
+        """A node keeps the one that it started with."""
+        return self.lifetime(group)
+
     def shares_files(self, pool: Pool) -> bool:
         return self.shared_files
 
