@@ -9,7 +9,7 @@ from roost.condor import health
 from roost.condor.batch import CondorBatch
 from roost.controller.tick import Tick
 from roost.errors import BatchUnavailable
-from roost.model.pool_view import PoolView
+from roost.model.pool_view import UNCHECKED, PoolView
 from roost.places.listener import Listener
 from roost.units import counted
 
@@ -51,7 +51,9 @@ def _why_none_comes(tick: Tick, group: str) -> str:
 def node_faults(batch: CondorBatch, view: PoolView) -> dict[str, str]:
     """By group, why one of its nodes can run no job."""
     found = {
-        node.group or "": f"{node.name} can run no job: {node.broken}" for node in view.nodes if node.broken
+        node.group or "": f"{node.name} can run no job: {fault}"
+        for node in view.nodes
+        if (fault := node.broken or node.closed) and fault != UNCHECKED
     }
     with contextlib.suppress(BatchUnavailable):
         startds = (each for each in health.faults(batch.client, batch.bindings) if each.daemon == "startd")
@@ -61,12 +63,12 @@ def node_faults(batch: CondorBatch, view: PoolView) -> dict[str, str]:
 
 def _offering_slots(tick: Tick) -> Counter[str]:
     nodes = tick.snapshot.view.nodes if isinstance(tick.snapshot.view, PoolView) else ()
-    return Counter(node.group for node in nodes if node.group and not node.broken)
+    return Counter(node.group for node in nodes if node.group and not (node.broken or node.closed))
 
 
 def _growing(tick: Tick) -> set[str]:
     """The groups that have a node on its way, or are about to be given one."""
     nodes = tick.snapshot.view.nodes if isinstance(tick.snapshot.view, PoolView) else ()
-    joined = {node.id for node in nodes}
+    joined = {node.id for node in nodes if node.closed != UNCHECKED}
     booting = {record.group for node, record in tick.plan.memory.records.items() if node not in joined}
     return booting | {launch.offering.group for launch in tick.plan.launches}

@@ -25,6 +25,7 @@ _MARKS = {
     "queued": ("◌", "yellow"),
     "draining": ("/", "magenta"),
     "owner": ("•", "cyan"),
+    "closed": ("!", "red"),
     "stopping": ("-", "dim"),
     "missing": ("x", "red"),
     "unknown": ("?", "dim"),
@@ -97,6 +98,12 @@ def _warnings(status: Json) -> Iterator[Text]:
         yield Text.assemble((what, "bold red"), " ", _line(fault["cause"]))
     if rest:
         yield Text(f"and {rest:,} more: roost doctor", "dim")
+    closed, rest = _first(status["closed"])
+    for each in closed:
+        what = _line(f"{each['node']} {each['problem']}:")
+        yield Text.assemble((what, "bold red"), " ", _line(f"{each['cause'].rstrip('.')}. {each['fix']}"))
+    if rest:
+        yield Text(f"and {rest:,} more: roost status nodes", "dim")
     for hold in status["hold"] if status["up"] else ():
         yield Text.assemble(("holding back: ", "bold yellow"), _line(hold))
 

@@ -63,6 +63,16 @@ class Ad:
         value = self.values.get(name)
         return value if isinstance(value, str) else ""
 
+    def evaluated_text(self, name: str) -> str:
+        """As `text`, of an attribute that may be an expression."""
+        if not self.expression(name):
+            return self.text(name)
+        try:
+            value = self.raw.eval(name)
+        except ValueError:  # It gave text that is not UTF-8.
+            return "(text that is not UTF-8)"
+        return value if isinstance(value, str) else ""
+
     def number(self, name: str, default: float = 0, target: Any = None) -> float:
         value = self.values.get(name)
         if type(value) is int and -(2**62) < value < 2**62:

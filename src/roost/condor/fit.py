@@ -39,6 +39,8 @@ class Room:
     free: Resources
     closed: bool
     users: tuple[str, ...]
+    fault: str = ""
+    """As `Node.closed`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,9 +129,9 @@ def _reserves(collector: Any, only: str) -> dict[str, Ad]:
 
 def _live(slot: Ad, reads: frozenset[str]) -> Candidate:
     node = slots.node([slot], "", "")
-    closed = node.state in ("draining", "owner")
+    closed = node.state in ("draining", "owner", "closed")
     name = slot.text("roostnodeid") or slot.text("machine")
-    room = Room(name, False, node.free, closed, tuple(claim.user for claim in node.claims))
+    room = Room(name, False, node.free, closed, tuple(claim.user for claim in node.claims), node.closed)
     for attribute in reads:
         if (total := slot.values.get(f"totalslot{attribute}")) is not None:
             slot.raw[attribute] = slot.values[attribute] = total

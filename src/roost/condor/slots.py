@@ -11,6 +11,7 @@ from roost.condor.library import htcondor
 from roost.model.pool_view import Claim, Node, NodeState
 from roost.model.resources import Resources
 
+_LONGEST_REASON = 400
 _RESOURCES = ("cpus", "memory", "disk", "gpus")
 # A partitionable slot lists its children, so their own ads, which are most of the pool's, are not fetched.
 CONSTRAINT = "DynamicSlot =!= true"
@@ -22,6 +23,7 @@ ATTRIBUTES = (
         "roostpool",
         "roostgroup",
         "roostmachine",
+        "roostclosed",
         "slotbrokenreason",
         "daemonstarttime",
         "childremoteuser",
@@ -54,9 +56,12 @@ def node(slots: list[Ad], kind: str, pool_id: str) -> Node:
     first = slots[0]
     claims = tuple(itertools.chain.from_iterable(map(_claims, slots)))
     total = functools.reduce(Resources.plus, map(capacity, slots))
+    closed = first.evaluated_text("roostclosed")[:_LONGEST_REASON]
     open_slots = [slot for slot in slots if slot.text("state") in ("Unclaimed", "Backfill")]
     if any(slot.values.get("draining") is True or slot.text("state") == "Drained" for slot in slots):
         state, open_slots = NodeState.DRAINING, []
+    elif closed:
+        state, open_slots = NodeState.CLOSED, []
     elif any(slot.text("state") == "Owner" for slot in slots):
         state = NodeState.OWNER
     else:
@@ -77,6 +82,7 @@ def node(slots: list[Ad], kind: str, pool_id: str) -> Node:
         drain_reason=first.text("drainreason"),
         drain_id=first.text("drainingrequestid"),
         slot=first.text("name"),
+        closed=closed,
         started=first.number("daemonstarttime"),
         broken=first.text("slotbrokenreason") if all(s.text("slotbrokenreason") for s in slots) else "",
     )

@@ -14,6 +14,7 @@ from roost.condor.ads import Ad
 from roost.condor.client import Client
 from roost.condor.inquiry import PlainAd
 from roost.condor.library import htcondor
+from roost.model.pool_view import Node
 
 CLOCK_TOLERANCE_S = 60
 _DEFAULT_PORT = 9618
@@ -98,6 +99,7 @@ class Survey:
     """Some of a daemon's own configuration, by its ad's name. One startd of each group is asked."""
     our_clock_ahead_s: float = 0
     """How far this host's clock is ahead of the collector's, where that is beyond the tolerance."""
+    nodes: tuple[Node, ...] = ()
 
 
 def survey(ask_daemons: bool) -> Survey:
@@ -117,8 +119,9 @@ def survey(ask_daemons: bool) -> Survey:
                 remote = htcondor.RemoteParam(ad.raw)
                 settings[ad.text("name")] = {name: str(remote.get(name, "")) for name in _ASKED[kind]}
 
+    nodes = tuple(slots.node(each, "", each[0].text("roostpool")) for each in slots.query(collector, ()))
     return Survey(
-        _records(masters), _records(schedds), _records(startds), settings, _clock_ahead_s(collector)
+        _records(masters), _records(schedds), _records(startds), settings, _clock_ahead_s(collector), nodes
     )
 
 

@@ -23,6 +23,11 @@ class NodeState(StrEnum):
     BUSY = "busy"
     DRAINING = "draining"
     OWNER = "owner"
+    CLOSED = "closed"
+
+
+UNCHECKED = "its checks have not run yet"
+"""Why a node that has checks is closed for its first moments."""
 
 
 class Claim(NamedTuple):
@@ -61,6 +66,8 @@ class Node:
     """What its claims hold without running a job. Read only while jobs wait."""
     started: float = 0.0
     """When its startd did, by the node's own clock."""
+    closed: str = ""
+    """The fault for which it takes no jobs, such as a failed check."""
 
 
 class DaemonFault(NamedTuple):

@@ -13,7 +13,7 @@ from roost.model.supply import InstanceState
 from roost.planner.fleet import UNBORN
 from roost.poolfile import Pool
 
-JOINED = ("busy", "idle", "draining", "owner")
+JOINED = ("busy", "idle", "draining", "owner", "closed")
 STATES = (*JOINED, "booting", "queued", "stopping", "missing", "unknown")
 _NOTHING = Resources()
 
@@ -159,7 +159,7 @@ def _with_ad(pool: Pool, entry: NodeEntry, node: Node) -> NodeEntry:
         free_cpus=node.free.cpus,
         held_by=dict(sorted(held_by.items(), key=lambda pair: -pair[1].cpus)),
         busy=_sum(list(held_by.values())),
-        note=node.drain_reason[:200],
+        note="; ".join(filter(None, (node.drain_reason[:200], node.closed))),
     )
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from roost.condor.activity import Activity
 from roost.condor.batches import JobBatch, StuckJobs
 from roost.controller.tick import Tick
+from roost.model.closed_nodes import closed_nodes
 from roost.model.pool_view import DaemonFault, PoolView, Unavailable
 from roost.model.snapshot import Snapshot
 from roost.monitor import census, usage
@@ -97,6 +98,7 @@ def paint(
         ],
         "shortfall": [*tick.plan.shortfall_json(), *_waiting_at_home(activity)],
         "faults": [fault._asdict() for fault in faults if view],
+        "closed": [each._asdict() for each in closed_nodes(view.nodes)] if view else [],
         "decisions": [decision._asdict() for decision in decisions],
     }
     return Picture(nodes, rates, summary, pool, batches)

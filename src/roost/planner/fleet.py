@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from roost.model.pool_view import Node, NodeState, PoolView
+from roost.model.pool_view import UNCHECKED, Node, NodeState, PoolView
 from roost.model.protocols import SCALE_IN
 from roost.model.snapshot import Phase, Record, Snapshot, Supply
 from roost.model.supply import ALIVE, Instance, InstanceState, Offering
@@ -60,6 +60,11 @@ class Member:
         """Whether it costs money, and no price for it has ever been known."""
         return bool(self.offering and self.offering.cost_per_hour is None and not self.record.cost_per_hour)
 
+    @property
+    def born_closed(self) -> str:
+        """The fault for which it has taken no job at all."""
+        return self.node.closed if self.node and not self.record.worked else ""
+
     def enter(self, phase: Phase, now: float) -> None:
         if self.record.phase is not phase:
             self.record = self.record._replace(phase=phase, since=now)
@@ -95,8 +100,10 @@ def survey(snapshot: Snapshot, pool: Pool, timers: Timers, *, trusted: bool) -> 
                     fixed.append(node)
             elif member.node is not None:
                 member.untouchable = f"two ads claim to be {member.id}"
-            else:
+            elif node.closed != UNCHECKED or member.record.phase not in UNBORN:  # Or else it still boots.
                 member.node = node
+                if node.closed:
+                    member.retiring = node.closed
                 if node.state is NodeState.DRAINING and node.drain_reason != SCALE_IN:
                     member.untouchable = f"{member.id} is drained by hand"
         join_s = pool.scaling.join_timeout.total_seconds()

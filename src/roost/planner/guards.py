@@ -59,6 +59,8 @@ def _boot_failure(member: Member) -> str:
 def _how_unjoined(member: Member) -> str:
     if said := _boot_failure(member):
         return f"failed to boot; {member.id} said: {said}"
+    if member.born_closed:
+        return f"take no jobs; of {member.id}, {member.born_closed}"
     what = "did not join the pool in time" if member.overdue else "stopped before they joined the pool"
     return f"{what}; run `roost doctor`"
 
@@ -126,6 +128,8 @@ class Guards:
                 self.strike_offering(member.offering, block)
         for member in self._fleet.members:
             record, instance = member.record, member.instance
+            if member.alive and member.born_closed and not member.outdated:
+                unjoined.append((member, record.since))
             if (member.alive and not member.overdue) or not instance or not member.offering:
                 continue
             stopped = instance.state is InstanceState.STOPPED and not member.outdated
@@ -159,7 +163,7 @@ class Guards:
         newest: dict[str, float] = {}
         """When the youngest current node that has joined was launched, by group and by offering."""
         for member in self._fleet.members:
-            if member.node and not member.outdated:
+            if member.node and not member.outdated and not member.born_closed:
                 for key in (member.record.group, member.record.offering):
                     newest[key] = max(newest.get(key, -math.inf), member.record.launched)
         for key, rest in list(self.rests.items()):

@@ -23,7 +23,7 @@ def _works(member: Member) -> bool:
     node = member.node
     if not member.alive or node is None:
         return False
-    return node.total.cpus > 0 and node.state is not NodeState.OWNER and not node.broken
+    return node.total.cpus > 0 and node.state is not NodeState.OWNER and not (node.broken or node.closed)
 
 
 def _witnessed(members: Sequence[Member]) -> frozenset[str]:

@@ -1,6 +1,7 @@
 """A group of nodes, and the machines that it is made of."""
 
 import re
+from datetime import timedelta
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
@@ -23,6 +24,7 @@ from roost.poolfile.fields import (
     matching,
 )
 from roost.poolfile.grid import Benchmarks
+from roost.poolfile.named_files import TextFile
 from roost.poolfile.policy import Desktop
 from roost.poolfile.scaling import DEFAULT_IDLE_TIMEOUT, Size
 from roost.poolfile.site import HostOverride, Ssh
@@ -35,6 +37,10 @@ _RESERVED = re.compile(
     r"|requirements|partitionable|true|false|undefined|error|is|isnt|parent",
     re.IGNORECASE,
 )
+_LARGEST_CHECK_BYTES = 64 * 1024
+"""It is handed to the node's shell as one argument."""
+_FOR_EXECUTE_NODES = ("health_check",)
+_DETAIL_OF = {"health_check_every": "health_check", "health_check_timeout": "health_check"}
 
 
 def _with_implied_roles(roles: tuple[Role, ...]) -> tuple[Role, ...]:
@@ -124,6 +130,12 @@ class Group(Table):
     """`desktop` runs jobs only while the machine's owner is away."""
     desktop: Desktop | None = None
     """The times of the desktop policy."""
+    health_check: TextFile | None = None
+    """A script that each node runs. While it fails or hangs, the node takes no jobs and says why."""
+    health_check_every: Span = timedelta(minutes=1)
+    """The time between two runs of `health_check`."""
+    health_check_timeout: Span = timedelta(seconds=30)
+    """How long `health_check` may take."""
     benchmarks: Benchmarks | None = None
     """The speed of these nodes, for grid accounting."""
     ssh: Ssh | None = None
@@ -189,4 +201,22 @@ class Group(Table):
         for name in (*self.attributes, *(n for host in self.overrides.values() for n in host.attributes)):
             if _RESERVED.fullmatch(name):
                 raise Invalid(("attributes", name), "is set by HTCondor or roost; choose another name")
+        return self
+
+    @model_validator(mode="after")
+    def _node_policies_can_bind(self) -> Self:
+        for key in _FOR_EXECUTE_NODES:
+            if getattr(self, key) and "execute" not in self.roles:
+                raise Invalid((key,), "applies only to a group with the role `execute`; remove it")
+        for key, main in _DETAIL_OF.items():
+            if key in self.model_fields_set and not getattr(self, main):
+                raise Invalid((key,), f"has no effect without `{main}`; add that, or remove it")
+        for key in ("health_check_every", "health_check_timeout"):
+            if not timedelta(seconds=1) <= getattr(self, key) <= timedelta(days=1):
+                raise Invalid((key,), 'must be between "1s" and "1d"')
+        if self.health_check and len(self.health_check.text.encode()) > _LARGEST_CHECK_BYTES:
+            problem = (
+                f"is larger than {_LARGEST_CHECK_BYTES // 1024} KiB; have it call a program on the nodes"
+            )
+            raise Invalid(("health_check",), problem)
         return self

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, cast
 
 from roost.poolfile import Pool
-from roost.render import elastic, execute, lifetime, lost, policy, roles, security, site
+from roost.render import elastic, execute, lifetime, lost, node_checks, policy, roles, security, site
 from roost.render.grid import grid_pool
 from roost.render.knob import Knob
 from roost.render.raw_knobs import raw
@@ -46,6 +46,7 @@ def own_settings(pool: Pool, group_name: str, wiring: Wiring, particular: Iterab
     yield from policy.knobs(pool, group, wiring.collectors)
     yield from elastic.knobs(pool, group)
     yield from lifetime.knobs(pool, group)
+    yield from node_checks.knobs(pool, group)
     yield from lost.knobs(pool, group)
     yield from grid_pool.knobs(pool, group)
     for name, provider in pool.providers.items():

@@ -86,7 +86,7 @@ def _only_faulty_groups_fit(
 ) -> bool:
     kinds = {kind for shape in shapes for kind in shape.fits}
     groups = {offering.group for offering in tick.snapshot.offerings if offering.key in kinds}
-    sound_node = any(node.kind in kinds and not node.broken for node in view.nodes)
+    sound_node = any(node.kind in kinds and not (node.broken or node.closed) for node in view.nodes)
     return bool(faults) and groups <= faults.keys() and not sound_node
 
 

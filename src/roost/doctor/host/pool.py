@@ -7,6 +7,7 @@ from datetime import timedelta
 
 from roost.condor.inquiry import PlainAd
 from roost.condor.survey import CLOCK_TOLERANCE_S, Knock, Survey
+from roost.doctor.node_policies import closures
 from roost.errors import RoostError
 from roost.model.finding import Finding, Rule, Severity
 from roost.model.hostnames import HostIndex
@@ -219,6 +220,7 @@ def judge(survey: Survey, pool: Pool | None) -> Iterator[Finding]:
         yield from accounts(survey)
     yield from clocks(survey)
     yield from members(survey)
+    yield from closures(survey.nodes)
     yield from capacity(survey, pool)
     if pool:
         yield from absent_hosts(survey, pool)

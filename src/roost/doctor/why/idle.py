@@ -19,7 +19,9 @@ NEGOTIATOR_DOWN = Rule("negotiator-down", Severity.ERROR, "No negotiator answers
 NO_NODES = Rule("no-nodes", Severity.WARNING, "The pool has no execute node at present.")
 BUSY = Rule("nodes-busy", Severity.NOTE, "The job fits, once running jobs make room.")
 CLOSED = Rule(
-    "nodes-closed", Severity.NOTE, "The nodes that suit the job are draining, or their owners use them."
+    "nodes-closed",
+    Severity.NOTE,
+    "The nodes that suit the job are draining or closed, or their owners use them.",
 )
 RESERVED = Rule(
     "room-reserved", Severity.NOTE, "A large node has room, and keeps it for larger jobs for now."
@@ -116,13 +118,15 @@ def _next_cycle(case: Case) -> Finding:
 
 def _busy(case: Case, fit: Fit, live: list[Room]) -> Finding:
     request, opened = fit.request or Resources(), [room for room in live if not room.closed]
+    faults = tuple(f"{room.name} is closed: {brief(room.fault, 300)}" for room in live if room.fault)[:5]
     if not opened:
-        message = f"{case.subject} waits because each node that suits it is draining, or in use by its owner."
-        return CLOSED(message, f"`roost why {live[0].name}` says more.", evidence=(_waited(case),))
+        message = f"{case.subject} waits: each node that suits it is closed, draining or in use by its owner."
+        return CLOSED(message, f"`roost why {live[0].name}` says more.", evidence=(*faults, _waited(case)))
     best = max(opened, key=lambda room: room.free)
     evidence = (
         f"It needs {describe(request)}; the emptiest node, {best.name}, has {describe(best.free)} free.",
         f"{counted(len(opened), 'node')} could run it.",
+        *faults,
         _waited(case),
     )
     if best.free.cpus > 0:

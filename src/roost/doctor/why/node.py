@@ -8,11 +8,12 @@ from datetime import timedelta
 from roost.condor.fit import Fit
 from roost.condor.inquiry import Negotiation, StartdAnswer
 from roost.doctor.mismatch import broken_slot, describe, values_of
+from roost.doctor.node_policies import closures
 from roost.doctor.scan import brief
 from roost.doctor.why.claims import UNCLAIMED, claim_trouble
 from roost.doctor.why.idle import negotiator_down
 from roost.model.finding import Finding, Rule, Severity
-from roost.model.pool_view import Node, NodeState
+from roost.model.pool_view import UNCHECKED, Node, NodeState
 from roost.model.protocols import SCALE_IN
 from roost.model.resources import Resources
 from roost.model.supply import Instance, InstanceState
@@ -134,6 +135,8 @@ def _closed(facts: NodeFacts, node: Node) -> Iterator[Finding]:
             else f"`roost drain {name} --cancel` reopens it."
         )
         yield DRAINING(message, fix)
+    elif node.closed == UNCHECKED:
+        yield BOOTING(f"{name} takes no jobs yet: {UNCHECKED}.", "Ask again in a minute.")
     elif node.broken:
         yield broken_slot(f"{name} takes no jobs", node.broken)
     elif startd.start in ("false", "undefined", "error", "none"):
@@ -152,10 +155,11 @@ def _closed(facts: NodeFacts, node: Node) -> Iterator[Finding]:
         yield UNCLAIMED(
             f"{name} is matched with jobs, but {cause}.", fix, evidence=(f"SchedLog: {facts.failed_claim}",)
         )
-    elif not (node.free.cpus and node.free.memory_mib):
+    elif not (node.closed or (node.free.cpus and node.free.memory_mib)):
         spent = "memory" if node.free.cpus else "cores"
         message = f"{name} is full: {counted(len(node.claims), 'job')} hold all its {spent}."
         yield FULL(message, "Nothing is wrong.", evidence=(f"It has {describe(node.free)} free.",))
+    yield from closures([node])
     if facts.negotiation.trouble:
         yield negotiator_down(f"{name} gets no jobs", facts.negotiation)
 

@@ -3,9 +3,9 @@
 import { byId, empty, h, meter, show } from "roost/dom";
 import { capital, counted, gib, money, whole } from "roost/format";
 
-export const STATES = ["busy", "idle", "booting", "queued", "draining", "owner", "stopping", "missing", "unknown"];
+export const STATES = ["busy", "idle", "booting", "queued", "draining", "owner", "closed", "stopping", "missing", "unknown"];
 export const MOST_CARDS = 12;
-const JOINED = new Set(["busy", "idle", "draining", "owner"]);
+const JOINED = new Set(["busy", "idle", "draining", "owner", "closed"]);
 export const LEADING_USERS = 8;
 const MOST_CORE_MARKS = 64;
 const MOST_STRIPES = 3;

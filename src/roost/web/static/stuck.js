@@ -49,10 +49,12 @@ function holds({ held, jobs }) {
 }
 
 export function showStuck(status, { more }) {
-  const { shortfall, faults, nodes, jobs, up } = status;
+  const { shortfall, faults, closed, nodes, jobs, up } = status;
   const missing = nodes.filter((node) => node.state === "missing").map((node) => node.name);
   const kinds = [
     faults.map(({ node, daemon, problem, cause }) => item("held", `The ${daemon} of ${node} ${problem}`, null, line(capital(cause)))),
+    closed.map(({ node, problem, cause, fix }) =>
+      item("held", `${node} ${problem}`, null, line(capital(cause)), line(fix), command(`roost why ${node}`))),
     shortfall.toSorted((a, b) => b.jobs - a.jobs).map((each) =>
       item("waiting", `${counted(each.jobs, "job")} not served`, CAUSES[each.cause] ?? each.cause.replaceAll("-", " "),
         line(capital(each.detail)), nearness(each.cause, status), jobsBehind(each))),

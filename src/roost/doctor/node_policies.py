@@ -1,0 +1,26 @@
+"""Findings about nodes that turn jobs away by one of the pool file's policies."""
+
+from collections.abc import Iterable, Iterator
+
+from roost.model.closed_nodes import closed_nodes
+from roost.model.finding import Finding, Rule, Severity
+from roost.model.pool_view import Node
+
+NODE_CLOSED = Rule("node-closed", Severity.ERROR, "A node fails one of its checks, so takes no jobs.")
+
+_MOST_NAMED = 5
+
+
+def closures(nodes: Iterable[Node]) -> Iterator[Finding]:
+    """Nodes that are closed alike share one finding."""
+    alike: dict[str, list[str]] = {}
+    firsts = []
+    for each in closed_nodes(nodes):
+        if each.cause not in alike:
+            firsts.append(each)
+        alike.setdefault(each.cause, []).append(each.node)
+    for first in firsts:
+        others = alike[first.cause][1:]
+        more = f" and {len(others) - _MOST_NAMED:,} more" * (len(others) > _MOST_NAMED)
+        evidence = (f"The same holds for {', '.join(others[:_MOST_NAMED])}{more}.",) if others else ()
+        yield NODE_CLOSED(str(first), first.fix, evidence=evidence)
