@@ -132,6 +132,8 @@ def _live(slot: Ad, reads: frozenset[str]) -> Candidate:
     closed = node.state in ("draining", "owner", "closed")
     name = slot.text("roostnodeid") or slot.text("machine")
     room = Room(name, False, node.free, closed, tuple(claim.user for claim in node.claims), node.closed)
+    if slot.values.pop("roostdrain", None):  # Its START is to tell whether the job would suit it when open.
+        del slot.raw["RoostDrain"]
     for attribute in reads:
         if (total := slot.values.get(f"totalslot{attribute}")) is not None:
             slot.raw[attribute] = slot.values[attribute] = total

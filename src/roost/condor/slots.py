@@ -24,6 +24,7 @@ ATTRIBUTES = (
         "roostgroup",
         "roostmachine",
         "roostclosed",
+        "roostdrain",
         "slotbrokenreason",
         "daemonstarttime",
         "childremoteuser",
@@ -57,8 +58,11 @@ def node(slots: list[Ad], kind: str, pool_id: str) -> Node:
     claims = tuple(itertools.chain.from_iterable(map(_claims, slots)))
     total = functools.reduce(Resources.plus, map(capacity, slots))
     closed = first.evaluated_text("roostclosed")[:_LONGEST_REASON]
+    by_hand = first.evaluated_text("roostdrain")[:_LONGEST_REASON]
     open_slots = [slot for slot in slots if slot.text("state") in ("Unclaimed", "Backfill")]
-    if any(slot.values.get("draining") is True or slot.text("state") == "Drained" for slot in slots):
+    if by_hand or any(
+        slot.values.get("draining") is True or slot.text("state") == "Drained" for slot in slots
+    ):
         state, open_slots = NodeState.DRAINING, []
     elif closed:
         state, open_slots = NodeState.CLOSED, []
@@ -79,8 +83,8 @@ def node(slots: list[Ad], kind: str, pool_id: str) -> Node:
         claims=claims,
         heard=max(slot.number("lastheardfrom") for slot in slots),
         jobs_started=int(first.number("jobstarts")),
-        drain_reason=first.text("drainreason"),
-        drain_id=first.text("drainingrequestid"),
+        drain_reason=by_hand or first.text("drainreason"),
+        drain_id="" if by_hand else first.text("drainingrequestid"),
         slot=first.text("name"),
         closed=closed,
         started=first.number("daemonstarttime"),

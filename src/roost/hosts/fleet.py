@@ -14,7 +14,7 @@ from roost.hosts.kit import BundleMaker
 from roost.hosts.records import Roster, Visited
 from roost.places.canary import CanaryRollout, Cohort
 from roost.places.place import Place, Target
-from roost.places.report import HostUnreachable, NoConnection, NodeReport, WayBarred
+from roost.places.report import NoConnection, NodeReport, WayBarred
 from roost.poolfile import Role
 from roost.render import script
 from roost.render.knob import digest
@@ -131,14 +131,7 @@ class HostSet:
 
     def on_a_manager(self, *argv: str) -> str:
         """The output of a command on the first manager that can be reached."""
-        report = NodeReport(error=RoostError("the pool has no manager"))
-        for manager in self.with_role("manager"):
-            report = ssh.run(manager, argv)
-            if not isinstance(report.error, HostUnreachable):
-                break
-        if report.error:
-            raise report.error
-        return "\n".join(report.lines)
+        return ssh.output_of_first(self.with_role("manager"), argv)
 
     def _is_due(self, target: Target, plan: NodeReport) -> bool:
         unproved = "unproved" in plan.said("standing")
@@ -200,8 +193,8 @@ class HostSet:
         return self._scripts[key]
 
     def _remove(self, targets: Sequence[Target], flags: list[str]) -> Results:
-        text = script.removal(self.kit.wiring.pool_id)
-        return in_parallel(targets, lambda target: ssh.run_script(target, text, *flags))
+        text = script.without_bundle(self.kit.wiring.pool_id)
+        return in_parallel(targets, lambda target: ssh.run_script(target, text, "remove", *flags))
 
 
 def _fitness(plan: NodeReport) -> tuple[bool, bool, bool, bool, int]:

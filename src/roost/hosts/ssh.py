@@ -94,6 +94,18 @@ def run_script(target: Target, script: str, *arguments: str) -> NodeReport:
     return run(target, ["sh", "-s", "--", *arguments], script)
 
 
+def output_of_first(managers: Sequence[Target], argv: Sequence[str]) -> str:
+    """The output of a command on the first of them that can be reached."""
+    report = NodeReport(error=RoostError("the pool has no manager"))
+    for manager in managers:
+        report = run(manager, argv)
+        if not isinstance(report.error, HostUnreachable):
+            break
+    if report.error:
+        raise report.error
+    return "\n".join(report.lines)
+
+
 def first_to_answer(targets: Sequence[Target]) -> Target:
     """If none answers, the first of them."""
     quiet = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}

@@ -1,20 +1,24 @@
 """A bundle as one shell script, which needs nothing but a POSIX shell to start."""
 
 import base64
+import functools
 import gzip
 import shlex
 from collections.abc import Mapping
 from importlib.resources import files
 
+from roost.render import drain
 from roost.render.bundle import FORMAT, Bundle
 from roost.render.knob import digest
 
-_SOURCES = ("common", "packages", "files", "services", "proof", "removal", "probe", "main")
+_SOURCES = ("common", "packages", "files", "services", "proof", "removal", "probe", "drain", "main")
 
 
+@functools.cache
 def program() -> str:
     """`roost-host`, which applies a bundle and stays on the host."""
-    return "\n".join((files(__package__) / "host" / f"{name}.sh").read_text() for name in _SOURCES)
+    text = "\n".join((files(__package__) / "host" / f"{name}.sh").read_text() for name in _SOURCES)
+    return text.replace("@DRAIN_SETTINGS@", drain.SETTINGS).replace("@DRAIN_REASON@", drain.DEFAULT_REASON)
 
 
 def tree(bundle: Bundle) -> dict[str, bytes]:
@@ -35,12 +39,11 @@ def script_with_secrets(bundle: Bundle, secrets: Mapping[str, bytes]) -> str:
     return unpacking(contents, command, "Holds secrets of the pool.")
 
 
-def removal(pool_id: str) -> str:
-    """Takes a host out of the pool, whichever group it was in. Leaves another pool's host alone."""
+def without_bundle(pool_id: str) -> str:
+    """For the actions of `roost-host` that are the same in every group. Leaves another pool's host alone."""
     contents = {"roost-host": program().encode(), "manifest": f"format {FORMAT}\npool {pool_id}\n".encode()}
-    return unpacking(
-        contents, 'sh "$stage/roost-host" --bundle "$stage" remove "$@" </dev/null', "Undoes roost."
-    )
+    command = 'sh "$stage/roost-host" --bundle "$stage" "$@" </dev/null'
+    return unpacking(contents, command, "Acts on a member of the pool.")
 
 
 def one_line(text: str) -> str:

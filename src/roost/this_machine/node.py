@@ -6,6 +6,7 @@ import os
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import psutil
@@ -26,6 +27,8 @@ from roost.this_machine import apptainer
 
 ZONE = "local"
 _LOST_NODES_SCRIPT = "lost-nodes.sh"
+_DRAIN_FILE = "drain.conf"
+_READ_DRAIN = f"include ifexist : $(LOCAL_DIR)/{_DRAIN_FILE}\n"
 
 
 class LocalNode(Master):
@@ -43,6 +46,17 @@ class LocalNode(Master):
     def elastic(self) -> bool:
         """A node with the key has a queue or priorities, so is never disposable, even without its record."""
         return bool(self.record().get("elastic", not self.holds_key))
+
+    @property
+    def drain_file(self) -> Path:
+        return self.home / _DRAIN_FILE
+
+    @property
+    def reads_drain_file(self) -> bool:
+        """An elastic node does not, as it is never restarted."""
+        with contextlib.suppress(FileNotFoundError):
+            return self.config.read_text().endswith(_READ_DRAIN)
+        return False
 
     def start(self, engine: Engine, environment: Mapping[str, str] | None = None) -> None:
         """What jobs inherit is not in the configuration, which must be the same from every shell."""
@@ -116,7 +130,8 @@ class NodeMaker:
             particular += lost.under_schedd(node.home / _LOST_NODES_SCRIPT)
         if machine:
             particular += [*execute.offered(self.offering(group, machine)), *local.gpus(machine)]
-        return config_text(settings(self.pool, group, Wiring(known.pool_id, tuple(collectors)), particular))
+        text = config_text(settings(self.pool, group, Wiring(known.pool_id, tuple(collectors)), particular))
+        return text + _READ_DRAIN * (runs_jobs and not self.pool.groups[group].elastic)
 
     def fingerprint(self, group: str, machine: Machine | None) -> str:
         return digest(self.engine.version + self.config(LocalNode(self.state.nodes / group), group, machine))

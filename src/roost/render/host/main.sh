@@ -7,6 +7,8 @@ usage: roost-host ACTION [OPTION...]
   plan       show what apply would change
   install    only packages and files, with HTCondor left off: for a machine image
   roll-back  go back to the last bundle that HTCondor ran well on, after an apply that failed
+  drain      take no new job, also after a restart or a reboot
+  reopen     take jobs again
   remove     take back all that roost added
 options:
   --name NAME        the name of this node in the pool; by default the host's own
@@ -75,10 +77,10 @@ perform() {
     esac
 }
 
-action='' nodes=''
+action='' nodes='' reason='"@DRAIN_REASON@"'
 while [ $# -gt 0 ]; do
     case $1 in
-    --bundle | --name | --secrets | --token-file | --wait) [ $# -gt 1 ] || fail "$1 needs a value" ;;
+    --bundle | --name | --secrets | --token-file | --wait | --reason-expression) [ $# -gt 1 ] || fail "$1 needs a value" ;;
     esac
     case $1 in
     --bundle) bundle=$2 && shift ;;
@@ -86,6 +88,7 @@ while [ $# -gt 0 ]; do
     --secrets) secrets=$2 && shift ;;
     --token-file) token_file=$2 && shift ;;
     --wait) wait_s=$2 && shift ;;
+    --reason-expression) reason=$2 && shift ;;
     --no-wait) wait_s=0 ;;
     --replace) replace=yes ;;
     --force) force=yes ;;
@@ -95,6 +98,7 @@ while [ $# -gt 0 ]; do
     plan) action=apply dry_run=yes ;;
     probe) action=probe && shift && nodes=$* && break ;;
     apply | install | remove | prepare | activate | roll-back | restart-when-empty) action=$1 ;;
+    drain | reopen | reboot-show | reboot-mark | reboot-unmark | reboot-defer | reboot-advance) action=$1 ;;
     *) usage >&2 && exit 2 ;;
     esac
     shift
@@ -116,6 +120,7 @@ remove)
     if [ -d "$RECORDS" ]; then take_lock; fi
     remove_all
     ;;
+drain | reopen | reboot-*) maintain ;;
 roll-back)
     take_lock
     roll_back

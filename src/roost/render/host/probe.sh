@@ -42,7 +42,7 @@ probe_nodes() {
 
 # For each slot: its node, whether it has room for a probe, and whether something else has taken it.
 look_at_slots() {
-    condor_status -af Machine '(State == "Unclaimed" && Cpus > 0 && Memory >= 128) =?= true && (RoostClosed ?: "") == ""' \
+    condor_status -af Machine '(State == "Unclaimed" && Cpus > 0 && Memory >= 128) =?= true && (RoostDrain ?: (RoostClosed ?: "")) == ""' \
         '(State != "Unclaimed" && substr(RemoteUser ?: "", 0, 7) != "nobody@") =?= true' >"$scratch/slots"
 }
 
