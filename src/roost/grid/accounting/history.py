@@ -79,9 +79,18 @@ def _check_format(start: bytes, name: str) -> None:
         raise UsageError(f"{name}: {problem}", ADVICE)
 
 
+class _Unsplit(str):
+    """The bindings join up their input, which for plain text means a character at a time."""
+
+    __slots__ = ()
+
+    def __iter__(self) -> Iterator[str]:
+        yield self
+
+
 def _parse(text: str) -> Ad | None:
     # The parser stops at a bad line and says nothing, so we see whether it gets to a last line of ours.
-    ad = next(classad.parseAds(f"{text}\n{_LAST} = true\n", classad.ParserType.Old), None)
+    ad = next(classad.parseAds(_Unsplit(f"{text}\n{_LAST} = true\n"), classad.ParserType.Old), None)
     return ad if ad is not None and _LAST in ad else None
 
 

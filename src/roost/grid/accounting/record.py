@@ -1,5 +1,6 @@
 """One finished grid job, and how it is read from the job's ad."""
 
+import functools
 import math
 import re
 from dataclasses import dataclass
@@ -70,6 +71,7 @@ def is_gateways_copy(ad: Ad) -> bool:
     return bool(_text(ad, "RoutedToJobId")) and not _text(ad, "RoutedFromJobId")
 
 
+@functools.lru_cache(maxsize=1024)  # All but a job's ids repeat from job to job.
 def clean(text: str) -> str:
     """Text that stays one value in a message, and that APEL's sender, which reads ASCII, can send."""
     return _END_OF_RECORD.sub(r"\\x25", openssl_text(text))[:_LONGEST_TEXT].strip()
