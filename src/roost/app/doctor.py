@@ -95,6 +95,10 @@ def whole_pool(context: Context, listener: Listener = SILENT) -> Iterator[Findin
     # The client's file repeats the pool file's knobs, which were judged above.
     seen = _host_and_pool(client, state.client_config, context)
     yield from (finding for finding in seen if finding.file != str(state.client_config))
+    if described.with_role("gateway"):
+        from roost.grid.accounting import findings as accounting
+
+        yield from accounting.findings(described, state, client)
     if described.elastic_groups and not supervisor.running(state.root):
         finding = NO_CONTROLLER(
             "No controller runs, so the pool neither grows nor shrinks.", "`roost up` starts one."

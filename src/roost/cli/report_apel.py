@@ -7,14 +7,13 @@ from typing import Annotated, get_args
 
 import typer
 
-from roost.app import grid_reports
+from roost.app import apel_run
+from roost.app.apel_run import ApelOutcome, ApelRequest
 from roost.app.context import Context
 from roost.cli.listener import PRINTER
 from roost.cli.options import DryRun, File, Json
 from roost.cli.output import emit_json, err, plain
 from roost.errors import UsageError
-from roost.grid.accounting.apel import ApelReport
-from roost.grid.accounting.intake import Intake
 from roost.grid.accounting.ledger import Month
 from roost.poolfile.fields import nearest
 from roost.poolfile.grid import Kind
@@ -47,30 +46,37 @@ def command(
         Path | None,
         typer.Option(metavar="DIR", help="Where to write; `-` is stdout. By default grid.apel.outgoing."),
     ] = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="With --month: send its totals although the ledger has lost jobs.")
+    ] = False,
     dry_run: DryRun = False,
     as_json: Json = False,
 ) -> None:
     """Enter finished grid jobs in the ledger, and write APEL messages for those not yet reported.
 
     Without --history it runs on each gateway host in turn, as a timer there also does. Printing to stdout
-    does not count as reporting.
+    does not count as reporting. With grid.apel.send, and no --history or --out, APEL's sender is then run.
+
+    Example: `roost report apel --month 2026-03 --force`
     """
     context = Context.open(file)
-    grid = grid_reports.accounted_grid(context)
+    grid = apel_run.accounted_grid(context)
     if as_json and out == _STDOUT:
         raise UsageError("--json and --out - both want stdout", "Drop one of them.")
     kinds = list(dict.fromkeys(map(_kind, kind or grid.apel.kinds)))
     wanted = _month(month)
+    if force and not wanted:
+        raise UsageError("--force applies to one month", "Name it with --month.")
     # Each gateway host has a ledger of its own.
     if not history and not context.pool.local and context.pool.with_role("gateway"):
         from roost.cli.forwarding import forward_to_gateways
 
         forward_to_gateways(context)
     to = sys.stdout if out == _STDOUT else out
-    intake, reports = grid_reports.apel(context, kinds, wanted, history or (), to, PRINTER, dry_run=dry_run)
-    _tell(
-        intake, reports, as_json, "stdout" if out == _STDOUT else "nowhere (a dry run)" if dry_run else None
-    )
+    outcome = apel_run.run(context, ApelRequest(kinds, wanted, history or (), to, dry_run, force), PRINTER)
+    _tell(outcome, as_json, "stdout" if out == _STDOUT else "nowhere (a dry run)" if dry_run else None)
+    if outcome.error:
+        raise outcome.error
 
 
 def _kind(word: str) -> str:
@@ -88,14 +94,16 @@ def _month(text: str | None) -> Month | None:
     return Month(int(found[1]), int(found[2]))
 
 
-def _tell(intake: Intake, reports: list[ApelReport], as_json: bool, instead: str | None) -> None:
+def _tell(outcome: ApelOutcome, as_json: bool, instead: str | None) -> None:
+    intake, reports = outcome.intake, outcome.reports
     if as_json:
         counts = {key: getattr(intake, key) for key in ("added", "repeated", "passed_over", "set_aside")}
         written = [
             {"kind": r.kind, "records": r.records, "files": r.files, "directory": str(r.destination)}
             for r in reports
         ]
-        emit_json({**counts, "written": written})
+        refused = list(map(str, outcome.refused))
+        emit_json({**counts, "written": written, "refused_months": refused, "sent": outcome.sent})
         return
     err.print(
         f"Accounted {counted(intake.added, 'job')}; {intake.repeated:,} already in the ledger, "
@@ -105,5 +113,7 @@ def _tell(intake: Intake, reports: list[ApelReport], as_json: bool, instead: str
         if report.records:
             amount = f"{counted(report.records, 'record')} in {counted(report.files, 'file')}"
             err.print(f"{report.kind}: {amount}, to {plain(instead or report.destination)}")
-        else:
+        elif not report.refused:
             err.print(f"{report.kind}: {'no job ended in that month' if report.month else 'nothing new'}")
+    if outcome.sent:
+        err.print(f"APEL's sender sent {counted(outcome.sent, 'message')}.")

@@ -3,7 +3,7 @@
 import itertools
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from rich.console import Group, RenderableType
 from rich.table import Table
@@ -12,7 +12,7 @@ from rich.text import Text
 from roost.cli.output import err, out, plain, print_table, table
 from roost.monitor.census import STATES
 from roost.monitor.picture import MOST_BATCHES, Json
-from roost.units import counted, format_mib, some_of
+from roost.units import counted, format_mib, format_span, some_of
 
 _BAR_WIDTH = 24
 _MOST_ROWS = 5
@@ -110,6 +110,8 @@ def _warnings(status: Json) -> Iterator[Text]:
 
 def _overview(status: Json) -> Iterator[RenderableType]:
     yield _totals(status)
+    if status["accounting"]:
+        yield _pairs([(Text("APEL", "bold"), _apel(each, status["time"])) for each in status["accounting"]])
     if status["nodes"]:
         yield _matrix(status)
     if status["users"]:
@@ -123,6 +125,24 @@ def _overview(status: Json) -> Iterator[RenderableType]:
         yield _pairs(
             [(Text(_clock(d["time"]), "dim"), _line(f"{d['summary']}: {d['reason']}")) for d in decisions]
         )
+
+
+def _apel(standing: Json, now: float) -> Text:
+    when = standing["last_success"]
+    last = f"last success {format_span(timedelta(seconds=now - when))} ago" if when else "no success yet"
+    jobs, messages = (
+        counted(standing["waiting_jobs"], "job"),
+        counted(standing["waiting_messages"], "message"),
+    )
+    troubles = [
+        standing["failure"],
+        *(f"totals of {month} withheld" for month in standing["refused_months"]),
+        standing["second_reporter"] and "htcondor-ce-apel reports too",
+    ]
+    return Text.assemble(
+        _line(f"{standing['gateway']}: {jobs} to account, {messages} to send, {last}"),
+        *((f"; {_line(trouble)}", "red") for trouble in troubles if trouble),
+    )
 
 
 def _stuck(status: Json) -> Iterator[tuple[str, str]]:

@@ -4,12 +4,15 @@ The functions run in the bindings' process.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from roost.condor import batches, demand, observe, queues
 from roost.condor.ads import Ad
 from roost.condor.batches import JobBatch, StuckJobs
+from roost.condor.library import htcondor
+from roost.model import apel_standing
+from roost.model.apel_standing import ApelStanding
 from roost.model.pool_view import Unavailable
 from roost.render.knob import string
 
@@ -17,6 +20,8 @@ _FINISHED = [
     *("GlobalJobId", "User", "QDate", "JobStartDate", "EnteredCurrentStatus", "LastRemoteHost"),
     *("RemoteWallClockTime", "CommittedTime", "CpusProvisioned"),
 ]
+
+_APEL = list(apel_standing.ATTRIBUTES.values())
 
 
 class Activity(NamedTuple):
@@ -33,6 +38,8 @@ class Activity(NamedTuple):
     holds: Sequence[StuckJobs] = ()
     waiting_at_home: Sequence[StuckJobs] = ()
     """Jobs that wait to run on a submit host itself."""
+    accounting: Sequence[ApelStanding] = ()
+    """Of the gateways that send to APEL."""
 
 
 class Finished(NamedTuple):
@@ -53,7 +60,7 @@ def load() -> None:
 def activity(placed: bool = False) -> Activity:
     """`placed` also asks where each job runs."""
     source, _ = observe.collector()
-    replies = queues.ask(source, lambda schedd, ad: batches.read(schedd, ad.text("name"), placed))
+    replies = queues.ask(source, lambda schedd, ad: batches.read(schedd, ad.text("name"), placed), also=_APEL)
     heard, silent = replies.partial()
     contents = [each for _, each in heard]
     found = [batch for each in contents for batch in each.batches]
@@ -72,7 +79,20 @@ def activity(placed: bool = False) -> Activity:
         silent,
         batches.merged(hold for batch in found for hold in batch.holds),
         [stuck for each in contents for stuck in each.waiting_at_home],
+        _standings(ad for ad, _ in heard),
     )
+
+
+def apel_standings() -> list[ApelStanding]:
+    source, _ = observe.collector()
+    return _standings(map(Ad, source.query(htcondor.AdType.Schedd, projection=["Machine", *_APEL])))
+
+
+def _standings(schedds: Iterable[Ad]) -> list[ApelStanding]:
+    """One for each machine: the gateways of a local pool share their accounting."""
+    counting = apel_standing.ATTRIBUTES["waiting_jobs"].lower()
+    told = {ad.text("machine"): ad.values for ad in schedds if counting in ad.values}
+    return [ApelStanding.of(machine, told[machine]) for machine in sorted(told)]
 
 
 def finished(cursors: Mapping[str, str], not_before: float) -> tuple[list[Finished], dict[str, str]]:

@@ -33,9 +33,13 @@ class Replies(Generic[T]):
         return self._heard, self._silent
 
 
-def ask(collector: Any, question: Callable[[Any, Ad], T], which: str = "true") -> Replies[T]:
-    """`question` is given each schedd and its ad. `which` is a constraint on those ads."""
-    listed: Iterable[Any] = collector.query(htcondor.AdType.Schedd, which, [*LOCATION, "MaxJobsRunning"])
+def ask(
+    collector: Any, question: Callable[[Any, Ad], T], which: str = "true", also: Iterable[str] = ()
+) -> Replies[T]:
+    """`question` is given each schedd and its ad. `which` selects those ads, and `also` adds attributes."""
+    listed: Iterable[Any] = collector.query(
+        htcondor.AdType.Schedd, which, [*LOCATION, "MaxJobsRunning", *also]
+    )
     heard, silent = [], {}
     for ad in map(Ad, listed):
         try:

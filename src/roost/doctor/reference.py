@@ -24,7 +24,7 @@ _SECTIONS: dict[tuple[str, ...], str] = {
     ("roost.doctor.sandbox",): "What a job is not given, or does not bring back",
     ("roost.doctor.why.node",): "Nodes",
     ("roost.doctor.why",): "Jobs that wait, are held or restart",
-    ("roost.grid.checks",): "Grid gateways",
+    ("roost.grid",): "Grid gateways",
     **{(home,): f"The `{kind}` provider" for kind, home in KINDS.items()},
     ("roost",): "Hosts, settings and pools",
 }

@@ -82,8 +82,10 @@ def _load(schedd: Any, _: Ad) -> Counter[VoLoad]:
     load: Counter[VoLoad] = Counter()
 
     def count(job: Any) -> None:
-        load[VoLoad(str(job["RoostVO"]), job["JobStatus"], int(as_number(job.get("RequestCpus"), 1)))] += 1
+        # A whole-node job's request is an expression, and only what it was given tells.
+        cpus = as_number(job.get("CpusProvisioned")) or as_number(job.get("RequestCpus"), 1)
+        load[VoLoad(str(job["RoostVO"]), job["JobStatus"], int(cpus))] += 1
 
     constraint = "isString(RoostVO) && RoutedFromJobId isnt undefined"
-    schedd.query(constraint, ["RoostVO", "JobStatus", "RequestCpus"], callback=count)
+    schedd.query(constraint, ["RoostVO", "JobStatus", "RequestCpus", "CpusProvisioned"], callback=count)
     return load

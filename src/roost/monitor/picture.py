@@ -74,6 +74,8 @@ def paint(
     activity = None if jobs["idle"] is None else activity
     batches = activity.batches if activity else []
     unavailable = [*_unavailable(snapshot, activity), *tick.troubles, *troubles]
+    # A schedd keeps an attribute until it restarts, although nothing sets it any more.
+    sends = pool.grid and pool.grid.apel.send
     summary = {
         "pool": pool.name,
         "time": round(snapshot.now, 3),
@@ -99,6 +101,7 @@ def paint(
         "shortfall": [*tick.plan.shortfall_json(), *_waiting_at_home(activity)],
         "faults": [fault._asdict() for fault in faults if view],
         "closed": [each._asdict() for each in closed_nodes(view.nodes)] if view else [],
+        "accounting": [each.as_json() for each in activity.accounting] if activity and sends else [],
         "decisions": [decision._asdict() for decision in decisions],
     }
     return Picture(nodes, rates, summary, pool, batches)

@@ -1,7 +1,7 @@
 """The picture as Prometheus metrics. No label names a node, job or user; unknown figures are left out."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
@@ -56,6 +56,7 @@ def _metrics(published: Published | None) -> Iterator[Metric]:
         yield from _controller(published)
         yield from _work(published.picture)
         yield from _ceilings(published.picture.summary)
+        yield from _accounting(published.picture.summary["accounting"])
 
 
 def _controller(published: Published) -> Iterator[Metric]:
@@ -124,3 +125,15 @@ def _ceilings(summary: Mapping[str, Any]) -> Iterator[Metric]:
     for key, meaning in (("used", "Use of a provider's quota."), ("limit", "A provider's quota.")):
         values = {(quota["region"], quota["metric"]): quota[key] for quota in summary["quota"]}
         yield _metric(f"quota_{key}", meaning, values, "region", "metric")
+
+
+def _accounting(gateways: Sequence[Mapping[str, Any]]) -> Iterator[Metric]:
+    if not gateways:
+        return
+    backlog = {kind: sum(each[f"waiting_{kind}"] for each in gateways) for kind in ("jobs", "messages")}
+    yield _metric("apel_backlog", "Jobs yet to be accounted, and messages yet to be sent.", backlog, "kind")
+    yield _metric(
+        "apel_last_success_timestamp_seconds",
+        "When the gateway that is furthest behind last sent all that it had; 0 if it never has.",
+        {(): min(each["last_success"] or 0 for each in gateways)},
+    )

@@ -1,8 +1,11 @@
 """Job ads from text, one at a time, as `condor_history -long` and the schedd write them."""
 
 import codecs
+import contextlib
+import math
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from roost.condor.library import classad
@@ -66,6 +69,15 @@ def entries(file: BinaryIO, name: str) -> Iterator[SavedAd]:
             return
         if len(pending) > MAX_AD_BYTES:
             raise UsageError(f"{name}:{line + 1}: no ad ends within {MAX_AD_BYTES // 1024**2} MiB", ADVICE)
+
+
+def first_end(path: Path) -> float:
+    """When the first job in a history file ended; infinity if that cannot be told."""
+    with contextlib.suppress(OSError, UsageError, DamagedAd), path.open("rb") as file:
+        for entry in entries(file, str(path)):
+            if type(end := entry.parse().get("EnteredCurrentStatus")) is int:
+                return end
+    return math.inf
 
 
 def _check_format(start: bytes, name: str) -> None:

@@ -1,5 +1,6 @@
 """From history into the ledger. Nothing is deleted before what it held is safely stored."""
 
+import contextlib
 import hashlib
 import itertools
 import os
@@ -10,7 +11,7 @@ from pathlib import Path
 from roost.errors import UsageError
 from roost.grid.accounting import history
 from roost.grid.accounting.ledger import Ledger
-from roost.grid.accounting.record import DamagedAd, RecordMaker, is_gateways_copy
+from roost.grid.accounting.record import DamagedAd, RecordMaker, clean, is_gateways_copy
 from roost.state import write_file
 
 _FILES_PER_COMMIT = 1000
@@ -43,7 +44,7 @@ class Intake:
                     raise UsageError(problem, history.ADVICE)
         self.ledger.commit()
 
-    def from_schedd(self, directory: Path) -> None:
+    def from_schedd(self, directory: Path, *, keep: bool = False) -> None:
         """Account and clear the files that the schedd writes, one for each job that leaves its queue."""
         with os.scandir(directory) as listing:
             # The schedd writes under a name that starts with a dot, and then renames.
@@ -52,10 +53,21 @@ class Intake:
             )
             while batch := list(itertools.islice(files, _FILES_PER_COMMIT)):
                 for path in batch:
-                    self._take(history.SavedAd(1, path.read_bytes().strip()), path)
+                    # Another reporter may just have taken it. The schedd's history has the job too.
+                    with contextlib.suppress(FileNotFoundError):
+                        self._take(history.SavedAd(1, path.read_bytes().strip()), path)
                 self.ledger.commit()
-                for path in () if self.ledger.dry_run else batch:
+                for path in () if keep or self.ledger.dry_run else batch:
                     path.unlink(missing_ok=True)
+
+    def recover_from(self, path: Path) -> None:
+        """Account those jobs in a schedd's own history that the ledger lacks."""
+        with path.open("rb") as file:
+            for entry in history.entries(file, str(path)):
+                # Jobs that another gateway's routes brought in were reported by its accounting.
+                if b"RoostVO" in entry.data and not self.ledger.has(clean(entry.job_id)):
+                    self._take(entry, path)
+        self.ledger.commit()
 
     @property
     def _sound(self) -> int:

@@ -1,5 +1,6 @@
 """Every accounted job, once. Unlike the rest of the state directory, this file is never disposable."""
 
+import math
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -45,6 +46,17 @@ class Month(NamedTuple):
     def key(self) -> int:
         return self.year * 100 + self.month
 
+    def __str__(self) -> str:
+        return f"{self.year}-{self.month:02}"
+
+
+class Tally(NamedTuple):
+    """Enough about some jobs to tell whether another set of them lacks any."""
+
+    jobs: int
+    wall_s: int
+    latest_end: int
+
 
 class Total(NamedTuple):
     """A month's jobs that agree in all that APEL tells summaries apart by."""
@@ -77,6 +89,22 @@ class Ledger:
         """False if the job is there already. It is safe only after `commit`."""
         return self._database.execute(_INSERT, (Month.of(record.end).key, *record)).rowcount == 1
 
+    def has(self, job_id: str) -> bool:
+        return bool(self._database.execute("SELECT 1 FROM jobs WHERE job_id = ?", (job_id,)).fetchone())
+
+    def months(self) -> list[Month]:
+        rows = self._database.execute("SELECT DISTINCT month FROM jobs ORDER BY month")
+        return [Month(*divmod(key, 100)) for (key,) in rows]
+
+    def tallies(self, month: Month, until: float = math.inf) -> dict[str, Tally]:
+        """For each submit host that has jobs in the month, those of them that had ended by `until`."""
+        query = """
+            SELECT submit_host, sum("end" <= :until), sum(wall_s * ("end" <= :until)), min(max("end"), :until)
+            FROM jobs WHERE month = :month GROUP BY 1
+        """
+        rows = self._database.execute(query, {"month": month.key, "until": until})
+        return {host: Tally(*numbers) for host, *numbers in rows}
+
     def commit(self) -> None:
         if not self.dry_run:
             self._database.commit()
@@ -100,11 +128,6 @@ class Ledger:
             FROM jobs WHERE month = ? GROUP BY 1, 2, 3, 4, 5, 6, 7, 8 ORDER BY 1, 2, 3, 4, 5, 6, 7, 8
         """
         return map(Total._make, self._database.execute(query, (month.key,)))
-
-    def counts(self, month: Month) -> list[tuple[str, int]]:
-        """The number of jobs from each submit host."""
-        query = "SELECT submit_host, count(*) FROM jobs WHERE month = ? GROUP BY 1 ORDER BY 1"
-        return self._database.execute(query, (month.key,)).fetchall()
 
     def mark_sent(self, kind: str, destination: Path) -> None:
         query = "REPLACE INTO sent SELECT ?, ?, coalesce(max(number), 0) FROM jobs"
