@@ -1,6 +1,6 @@
 """What a hard daily cap does to job logs, in the simulator.
 
-python benchmarks/budget.py POOL_FILE [LOG.swf.gz...] [--json]
+python benchmarks/budget.py [POOL.toml] [LOG.swf.gz...] [--json]
 
 A log is capped at a third of its whole cost, and at a third of its cost a day. The sweeps, whose jobs
 are all submitted at once, are capped at a third of their whole cost.
@@ -12,8 +12,9 @@ import random
 from dataclasses import replace
 from pathlib import Path
 
+import e2_pool
+
 from roost.model.resources import Resources
-from roost.providers import kinds
 from roost.simulator import setting, trace
 from roost.simulator.job import LoggedJob
 from roost.simulator.run import Conditions, simulate
@@ -53,12 +54,11 @@ def figures(outcome, cap):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("pool", type=Path)
-    parser.add_argument("logs", type=Path, nargs="*")
+    parser.add_argument("files", type=Path, nargs="*", help=e2_pool.FILES)
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
-    pool, results = kinds.load(options.pool), {}
-    for name, jobs in ({log.name: trace.read_swf(log).jobs for log in options.logs} or sweeps()).items():
+    (pool, logs), results = e2_pool.pool_and_logs(options.files), {}
+    for name, jobs in ({log.name: trace.read_swf(log).jobs for log in logs} or sweeps()).items():
         cost = run(pool, jobs).cost
         days = max(1, (max(job.submitted for job in jobs) - min(job.submitted for job in jobs)) / 86_400)
         for cap in sorted({cost / 3, cost / days / 3}, reverse=True):

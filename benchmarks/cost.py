@@ -1,6 +1,6 @@
 """Cost and wait on job logs: roost, and the rule of counting idle cores, in the same simulator.
 
-python benchmarks/cost.py POOL_FILE LOG.swf.gz... [--json]
+python benchmarks/cost.py [POOL.toml] LOG.swf.gz... [--json]
 """
 
 import argparse
@@ -12,7 +12,8 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from roost.providers import kinds
+import e2_pool
+
 from roost.simulator import setting, trace
 from roost.simulator.run import Conditions, World, simulate
 
@@ -73,13 +74,12 @@ def measure(pool, log, baseline):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("pool", type=Path)
-    parser.add_argument("logs", type=Path, nargs="+")
+    parser.add_argument("files", type=Path, nargs="+", help=e2_pool.FILES)
     parser.add_argument("--no-baseline", action="store_true")
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
-    pool = kinds.load(options.pool)
-    results = {log.name: measure(pool, log, not options.no_baseline) for log in options.logs}
+    pool, logs = e2_pool.pool_and_logs(options.files)
+    results = {log.name: measure(pool, log, not options.no_baseline) for log in logs}
     mean = round(statistics.geometric_mean(rows[0]["cost_over_ideal"] for rows in results.values()), 3)
     if options.json:
         print(json.dumps({"logs": results, "geometric_mean": mean}, indent=2))

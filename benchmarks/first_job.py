@@ -92,9 +92,12 @@ def main():
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
     runs = [(*in_new_directory(with_roost), in_new_directory(bare)) for _ in range(options.runs)]
-    output_s, exit_s, bare_s = map(statistics.median, zip(*runs, strict=True))
+    outputs_s, exits_s, bares_s = zip(*runs, strict=True)
+    output_s, exit_s, bare_s = map(statistics.median, (outputs_s, exits_s, bares_s))
     figures = {
         "roost_to_output_s": output_s,
+        "soonest_s": min(outputs_s),
+        "latest_s": max(outputs_s),
         "roost_to_exit_s": exit_s,
         "bare_to_output_s": bare_s,
         "ratio": output_s / bare_s,

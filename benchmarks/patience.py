@@ -1,7 +1,4 @@
-"""What a patience of 20 minutes saves on sweeps of one-core jobs, in the simulator. `--json` for JSON.
-
-python benchmarks/patience.py POOL_FILE
-"""
+"""What a patience of 20 minutes saves on sweeps of one-core jobs, in the simulator."""
 
 import argparse
 import json
@@ -9,8 +6,9 @@ import random
 from dataclasses import replace
 from pathlib import Path
 
+import e2_pool
+
 from roost.model.resources import Resources
-from roost.providers import kinds
 from roost.simulator import setting
 from roost.simulator.job import LoggedJob
 from roost.simulator.run import Conditions, simulate
@@ -47,10 +45,10 @@ def measure(pool, runs_s):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("pool", type=Path)
+    parser.add_argument("pool", type=Path, nargs="?", help="a pool file, in place of the E2 pool")
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
-    pool = kinds.load(options.pool)
+    pool = e2_pool.load(options.pool)
     results = {name: measure(pool, runs_s) for name, runs_s in SWEEPS.items()}
     if options.json:
         print(json.dumps(results, indent=2))

@@ -51,6 +51,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--jobs", type=int, default=1000)
     parser.add_argument("--runs", type=int, default=3, help="the median of this many is shown")
+    parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as directory, contextlib.chdir(directory):
         shutil.copy(ROOT / "examples/hello.sub", directory)
@@ -68,7 +69,8 @@ def main():
         "import_roost_s": import_s,
         "empty_python_s": empty_s,
     }
-    print(json.dumps({name: round(value, 3) for name, value in figures.items()}, indent=2))
+    figures = {name: round(value, 3) for name, value in figures.items()}
+    print(json.dumps(figures) if options.json else "\n".join(f"{k:20} {v}" for k, v in figures.items()))
 
 
 if __name__ == "__main__":

@@ -1,7 +1,4 @@
-"""How the simulator's time grows with a log. `--json` for JSON.
-
-python benchmarks/simulate.py POOL_FILE
-"""
+"""How the simulator's time grows with a log."""
 
 import argparse
 import json
@@ -9,9 +6,10 @@ import random
 import time
 from pathlib import Path
 
+import e2_pool
+
 from roost.model.resources import Resources
 from roost.poolfile.scaling import Limits
-from roost.providers import kinds
 from roost.simulator import setting
 from roost.simulator.job import LoggedJob
 from roost.simulator.run import Conditions, simulate
@@ -54,14 +52,14 @@ def seconds(pool, jobs):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("pool", type=Path)
+    parser.add_argument("pool", type=Path, nargs="?", help="a pool file, in place of the E2 pool")
     parser.add_argument("--only", choices=CASES, action="append")
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
     results = {}
     for name in options.only or CASES:
         make, counts, max_cpus = CASES[name]
-        pool = kinds.load(options.pool).model_copy(update={"limits": Limits(max_cpus=max_cpus)})
+        pool = e2_pool.load(options.pool).model_copy(update={"limits": Limits(max_cpus=max_cpus)})
         results[name] = {count: seconds(pool, make(count, random.Random(0))) for count in counts}
         if not options.json:
             print(f"{name:<24}" + "  ".join(f"{n:>7,} jobs {s:>5} s" for n, s in results[name].items()))
