@@ -43,9 +43,7 @@ def nearest(word: str, choices: list[str]) -> str:
 class Table(BaseModel):
     """A TOML table with fixed keys. Attribute docstrings become the schema and the reference."""
 
-    model_config = ConfigDict(
-        frozen=True, extra="forbid", use_attribute_docstrings=True, allow_inf_nan=False, defer_build=True
-    )
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
     @model_validator(mode="before")
     @classmethod
