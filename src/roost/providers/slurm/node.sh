@@ -14,7 +14,9 @@ fail() {
 
 umask 077
 home=$(mktemp -d "${scratch:-${TMPDIR:-/tmp}}/roost-$node.XXXXXX") || fail "no scratch directory"
-trap 'rm -rf "$home"' EXIT
+trap 'trap "" TERM; cd /; rm -rf "$home"' EXIT
+# A shell that a signal ends runs no trap for its exit.
+trap 'exit 0' TERM
 cd "$home" && mkdir log spool execute lock run tokens || exit 1
 cp "$pool/tokens/$group" tokens/node || fail "this node does not see $pool"
 release=$(cd "$pool/htcondor" && pwd -P) || fail "this node does not see HTCondor at $pool/htcondor"
