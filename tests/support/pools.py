@@ -96,7 +96,7 @@ class LocalPool:
             env={**os.environ, "CONDOR_CONFIG": str(self.state.client_config)},
             input=stdin,
             capture_output=True,
-            text=True,
+            errors="replace",  # HTCondor passes on whatever bytes a job's ad holds.
             timeout=240,
         )
         assert not check or done.returncode == 0, (
