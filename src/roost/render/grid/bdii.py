@@ -10,6 +10,7 @@ _LDIF = "/run/roost-glue2/site.ldif"
 _PACKAGED_CONFIG = "/etc/bdii/bdii-slapd.conf"
 # AppArmor lets slapd read this directory.
 _CONFIG = "/etc/bdii/roost-slapd.conf"
+_PROVIDER_FILE = "/var/lib/bdii/gip/provider/roost"
 _PREPARE = "/usr/local/sbin/roost-prepare-bdii"
 
 # The BDII runs providers under an account that has no token, so root writes the LDIF and this hands it on.
@@ -51,12 +52,16 @@ def part(grid: Grid) -> Part:
         unit="ConditionPathExists=/etc/bdii/bdii.conf\n",
         service="RuntimeDirectory=roost-glue2\nRuntimeDirectoryPreserve=yes\n",
     )
-    provider = File("/var/lib/bdii/gip/provider/roost", _PROVIDER + _RESOURCE_COPY * grid.bdii, 0o755)
+    provider = File(_PROVIDER_FILE, _PROVIDER + _RESOURCE_COPY * grid.bdii, 0o755)
     return Part(files=(provider,)) + timer + (_server() if grid.bdii else Part())
 
 
 def _server() -> Part:
-    slapd = f"{_OWN_CONFIG}ExecStartPre={_PREPARE}\nExecStopPost=/bin/rm -f {_CONFIG}\n"
+    slapd = (
+        f"{_OWN_CONFIG}ExecStartPre={_PREPARE}\nExecStopPost=/bin/rm -f {_CONFIG}\n"
+        # Each start takes all of /var/lib/bdii, and the next `up` would find the provider changed.
+        f"ExecStartPost=-/bin/chown -h root:root {_PROVIDER_FILE}\n"
+    )
     return Part(
         files=(
             File(_PREPARE, _BEFORE_START, 0o755, service=_UNIT),
