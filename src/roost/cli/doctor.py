@@ -5,13 +5,13 @@ from typing import Annotated
 
 import typer
 
-from roost.app import doctor
+from roost.app import doctor, drift
 from roost.app.context import Context
 from roost.app.own_condor import own_config
+from roost.app.remote_roost import findings_of_a_manager
 from roost.cli import options
 from roost.cli.findings import Ignore, report
 from roost.cli.listener import PRINTER
-from roost.cli.opening import to_manager
 from roost.errors import RoostError
 from roost.model.finding import Finding
 
@@ -32,6 +32,7 @@ def command(
 ) -> None:
     """Find faults in this host, its HTCondor configuration and the pool. Nothing is changed.
 
+    Hosts that `roost up` configured are compared, over ssh, with what it wrote there.
     With --config or --hosts-file, only those files are checked, as coming from another machine.
     With no pool file, it looks at the pool that your HTCondor configuration points at.
     """
@@ -47,8 +48,12 @@ def command(
 
 
 def _of_pool(context: Context) -> list[Finding]:
+    return [*_where_the_controller_is(context), *drift.of_hosts(context)]
+
+
+def _where_the_controller_is(context: Context) -> list[Finding]:
     try:
-        to_manager(context)
+        found = findings_of_a_manager(context, "doctor", PRINTER) if context.is_managed_elsewhere else None
     except RoostError as error:
         return list(doctor.without_manager(context, error, PRINTER))
-    return list(doctor.whole_pool(context, PRINTER))
+    return list(doctor.whole_pool(context, PRINTER)) if found is None else found

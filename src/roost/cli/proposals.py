@@ -25,7 +25,7 @@ def _show_nodes(plans: Sequence[NodePlan]) -> None:
         remark = "no longer in the pool file" if leaving else group
         if plan.error:
             alike[remark, (f"cannot go on: {plan.error.message.splitlines()[0]}",)].append(name)
-        elif plan.changes:
+        elif plan.changes or plan.drifted:
             alike[remark, plan.diff].append(name)
     for (remark, lines), names in alike.items():
         out.print(Text.assemble((some_of(names), "bold"), f" ({remark})"))

@@ -17,6 +17,7 @@ from roost.places.place import Place, Target
 from roost.places.report import NoConnection, NodeReport, WayBarred
 from roost.poolfile import Role
 from roost.render import script
+from roost.render.bundle import Bundle
 from roost.render.knob import digest
 
 Results = Iterator[tuple[Target, NodeReport]]
@@ -45,7 +46,8 @@ class HostSet:
         self.roster = Roster.read(kit.state)
         self._makers = {target: maker for maker in makers for target in maker.hosts()}
         self._flags = ["--replace"] * replace
-        self._scripts: dict[tuple[str, str], str] = {}
+        self._bundles: dict[str, Bundle] = {}
+        self._secrets: dict[tuple[str, str], dict[str, bytes]] = {}
 
     def with_role(self, role: Role) -> list[Target]:
         return [target for target in self.targets if role in self.kit.pool.groups[target.group].roles]
@@ -177,20 +179,21 @@ class HostSet:
         return report
 
     def _run(self, targets: Sequence[Target], *arguments: str, width: int = _AT_ONCE) -> Results:
-        scripts = {target: self._script(target) for target in targets}
+        groups = {target.group for target in targets} - self._bundles.keys()
+        self._bundles |= {group: self.kit.bundle(group) for group in groups}
+        secrets = {target: self._secrets_of(target) for target in targets}
 
         def run(target: Target) -> NodeReport:
-            return ssh.run_script(target, scripts[target], *arguments, "--name", target.name, *self._flags)
+            text = script.script_with_secrets(self._bundles[target.group], secrets[target], target.name)
+            return ssh.run_script(target, text, *arguments, "--name", target.name, *self._flags)
 
         return in_parallel(targets, run, width)
 
-    def _script(self, target: Target) -> str:
+    def _secrets_of(self, target: Target) -> dict[str, bytes]:
         key = target.group, target.name if self.kit.differs_by_host(target.group) else ""
-        if key not in self._scripts:
-            self._scripts[key] = script.script_with_secrets(
-                self.kit.bundle(target.group), self.kit.secrets(*key)
-            )
-        return self._scripts[key]
+        if key not in self._secrets:
+            self._secrets[key] = self.kit.secrets(*key)
+        return self._secrets[key]
 
     def _remove(self, targets: Sequence[Target], flags: list[str]) -> Results:
         text = script.without_bundle(self.kit.wiring.pool_id)

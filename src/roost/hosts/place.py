@@ -7,10 +7,11 @@ from pathlib import Path
 
 from roost.condor import priorities
 from roost.errors import RoostError
-from roost.hosts import controller, recovery, retirement, ssh
+from roost.hosts import controller, drift, recovery, retirement, ssh
 from roost.hosts.credentials import Register
 from roost.hosts.fleet import HostSet, Results
 from roost.hosts.kit import BundleMaker
+from roost.model.finding import Finding
 from roost.places.listener import Listener
 from roost.places.place import Failures, NodePlan, Place, Proposal, Target, UpRequest
 from roost.places.report import BUSY, NodeReport, jobs_in_the_way
@@ -42,7 +43,8 @@ class SshHosts(Place):
         removals = {} if scope.only else retirement.plan(fleet)
         if not request.allow_undersized and not self._pool.htcondor.collectors:
             self._refuse_undersized()
-        return Proposal(nodes=[*_node_plans(self._plans), *_node_plans(removals, leaving=True)])
+        shown = drift.with_versions_compared(self._plans)
+        return Proposal(nodes=[*_node_plans(shown), *_node_plans(removals, leaving=True)])
 
     def apply(self, request: UpRequest) -> Failures:
         fleet, scope = self._fleet(request, issuing=True), request.scope
@@ -59,6 +61,11 @@ class SshHosts(Place):
                 self._listener.say(change)
             failures |= self._told(fleet.probe(plans))
         return failures
+
+    def drift(self) -> list[Finding]:
+        """Of the hosts that `up` has configured."""
+        fleet = self._fleet(UpRequest())
+        return list(drift.findings(fleet.plan([t for t in fleet.targets if t.name in fleet.roster.hosts])))
 
     def plan_removal(self, *, force: bool) -> Proposal:
         fleet = self._fleet(UpRequest())

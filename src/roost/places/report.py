@@ -1,10 +1,15 @@
 """What one attempt to plan or change a node said, line by line, and its error if it failed."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 from roost.errors import RoostError
 from roost.units import some_of
+
+_DRIFT = ("drift: ", "foreign: ", "skew: ")
+"""A file of roost's was changed; there is other configuration; the version differs."""
 
 BUSY = "jobs are running"
 """The error of a host that will not leave the pool yet."""
@@ -43,9 +48,20 @@ class NodeReport:
 
     @property
     def diff(self) -> tuple[str, ...]:
-        """The changes, each followed by the lines that it adds to a file or takes out."""
-        shown = (line for line in self.lines if line.startswith(("change: ", "    ")))
-        return tuple(line.removeprefix("change: ") for line in shown)
+        """The changes and the drift, each followed by the lines that it adds to a file or takes out."""
+        shown = (line for line in self.lines if line.startswith(("change: ", "    ", *_DRIFT)))
+        return tuple(re.sub("^(foreign|skew): ", "drift: ", line.removeprefix("change: ")) for line in shown)
+
+    def passages(self, word: str) -> Iterator[tuple[str, ...]]:
+        """As `said`, each with the indented lines that follow it."""
+        for at, line in enumerate(self.lines):
+            if line.startswith(f"{word}: "):
+                below = takewhile(lambda each: each.startswith("    "), self.lines[at + 1 :])
+                yield line.removeprefix(f"{word}: "), *(each[4:] for each in below)
+
+    @property
+    def drifted(self) -> bool:
+        return any(line.startswith(_DRIFT) for line in self.lines)
 
     @property
     def restarts(self) -> bool:

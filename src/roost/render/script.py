@@ -7,11 +7,12 @@ import shlex
 from collections.abc import Mapping
 from importlib.resources import files
 
+from roost.model.hostnames import same_host
 from roost.render import drain
 from roost.render.bundle import FORMAT, Bundle
 from roost.render.knob import digest
 
-_SOURCES = ("common", "packages", "files", "services", "proof", "removal", "probe", "drain", "main")
+_SOURCES = ("common", "packages", "files", "drift", "services", "proof", "removal", "probe", "drain", "main")
 
 
 @functools.cache
@@ -32,9 +33,17 @@ def script(bundle: Bundle) -> str:
     return unpacking(tree(bundle), 'sh "$stage/roost-host" --bundle "$stage" "$@"', f"{title} Try --help.")
 
 
-def script_with_secrets(bundle: Bundle, secrets: Mapping[str, bytes]) -> str:
-    """For a shell's standard input, from which the secrets reach no argument list."""
-    contents = tree(bundle) | {f"secrets/{name}": data for name, data in secrets.items()}
+def script_with_secrets(bundle: Bundle, secrets: Mapping[str, bytes], host: str = "") -> str:
+    """For a shell's standard input, from which the secrets reach no argument list.
+
+    With a `host`, the files that only other hosts get are left out.
+    """
+    contents = {
+        path: data
+        for path, data in tree(bundle).items()
+        if not (host and path.startswith("hosts/")) or same_host(path.split("/")[1], host)
+    }
+    contents |= {f"secrets/{name}": data for name, data in secrets.items()}
     command = 'sh "$stage/roost-host" --bundle "$stage" --secrets "$stage/secrets" "$@" </dev/null'
     return unpacking(contents, command, "Holds secrets of the pool.")
 
@@ -64,7 +73,7 @@ def unpacking(contents: Mapping[str, bytes], command: str, title: str) -> str:
         "stage=$(mktemp -d)",
         "trap 'rm -rf \"$stage\"' EXIT",
         "trap 'exit 1' HUP INT TERM",
-        *(f'mkdir -p "$stage"/{shlex.quote(directory)}' for directory in directories),
+        *(["mkdir -p " + " ".join(f'"$stage"/{shlex.quote(d)}' for d in directories)] if directories else []),
         *(_here_document(path, data) for path, data in contents.items()),
         command,
         "}",
@@ -73,6 +82,7 @@ def unpacking(contents: Mapping[str, bytes], command: str, title: str) -> str:
     return "\n".join(lines) + "\n"
 
 
+@functools.lru_cache(maxsize=64)  # A group's hosts have most of their files in common.
 def _here_document(path: str, data: bytes) -> str:
     plain = data.isascii() and data.endswith(b"\n") and data.decode().replace("\n", "").isprintable()
     reader, text = ("cat", data.decode()) if plain else ("base64 -d", base64.encodebytes(data).decode())

@@ -3,6 +3,7 @@
 #
 # Every step compares what is with what should be, so a second run changes nothing and a run that was
 # cut short is completed by the next. roost reads the lines that start with a word and a colon.
+# A dry run goes to every host, and its time is that of the programs it starts: prefer the shell's builtins.
 set -euf
 umask 022
 export LC_ALL=C DEBIAN_FRONTEND=noninteractive PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
@@ -13,9 +14,12 @@ PROGRAM=/usr/local/sbin/roost-host
 RECORDS=/var/lib/roost/host
 CONFIG_DIR=/etc/condor/config.d
 NAME_FILE=$CONFIG_DIR/49-roost-name.conf
+NEWLINE='
+'
 
 bundle=$RECORDS name='' secrets='' token_file='' dry_run='' check='' replace='' force='' wait_s=150
-changed='' moved='' trial_began='' family='' scratch=''
+changed='' moved='' trial_began='' family='' scratch='' loaded='' loaded_text=''
+looked='' seen_packages='' seen_units='' seen_daemons=''
 
 # The reader may be gone: an ssh connection can drop at any moment.
 say() { printf '%s\n' "$*" 2>/dev/null || :; }
@@ -44,15 +48,33 @@ quietly() {
 have() { command -v "$1" >/dev/null 2>&1; }
 
 # The manifest's records of one kind, without the first word.
-records() { sed -n "s/^$1 //p" "${2:-$bundle}/manifest" 2>/dev/null || :; }
+records() {
+    manifest=${2:-$bundle}/manifest
+    [ "$manifest" != "$loaded" ] || { lines_after "$1" "$loaded_text" && return; }
+    sed -n "s/^$1 //p" "$manifest" 2>/dev/null || :
+}
+
+lines_after() { # WORD TEXT
+    IFS=$NEWLINE
+    for line in $2; do
+        case $line in "$1 "*) say "${line#"$1" }" ;; esac
+    done
+    unset IFS
+}
+
 has_role() { case " $(records roles) " in *" $1 "*) ;; *) return 1 ;; esac; }
 
-recalled() { cat "$RECORDS/$1" 2>/dev/null || :; }
+recalled() {
+    [ -f "$RECORDS/$1" ] || return 0
+    while IFS= read -r line || [ -n "$line" ]; do say "$line"; done <"$RECORDS/$1"
+}
+
 remember() { printf '%s\n' "$2" >"$RECORDS/$1"; }
 
 # Notes something that `remove` has to take back.
-added() { grep -qxF "$*" "$RECORDS/added" 2>/dev/null || printf '%s\n' "$*" >>"$RECORDS/added"; }
-additions() { recalled added | sed -n "s/^$1 //p"; }
+added() { was_added "$*" || printf '%s\n' "$*" >>"$RECORDS/added"; }
+was_added() { case $NEWLINE$(recalled added)$NEWLINE in *"$NEWLINE$1$NEWLINE"*) ;; *) return 1 ;; esac; }
+additions() { lines_after "$1" "$(recalled added)"; }
 
 # Puts a file in place in one step. HTCondor skips names that start with a dot.
 place() { # SOURCE PATH MODE OWNER
@@ -62,8 +84,6 @@ place() { # SOURCE PATH MODE OWNER
         fail "cannot write $2" "See whether the disk is full or read-only."
     if have restorecon; then restorecon "$2" || :; fi
 }
-
-same() { [ -f "$1" ] && [ -f "$2" ] && [ "$(sha256sum <"$1")" = "$(sha256sum <"$2")" ]; }
 
 os() (
     # shellcheck disable=SC1091
@@ -86,6 +106,9 @@ check_system() {
     *) fail "unsupported OS: $(os title)" "$supported" ;;
     esac
     [ -d /run/systemd/system ] || fail "systemd is not running" "roost runs HTCondor as a systemd service."
+    if [ -f "$bundle/manifest" ] && [ "$bundle" != "$RECORDS" ]; then
+        loaded=$bundle/manifest loaded_text=$(cat "$bundle/manifest")
+    fi
     for format in $(records format) $(records format "$RECORDS"); do
         [ "$format" -le $FORMAT ] || fail "a newer roost configured this host" "Upgrade roost. Nothing was changed."
     done
@@ -108,6 +131,6 @@ choose_name() {
         case $qualified in "$name".localdomain) ;; "$name".*) name=$qualified ;; esac
         case $name in localhost | localhost.*) name=node-$(cut -c 1-12 /etc/machine-id) ;; esac
     fi
-    name=$(printf %s "$name" | tr '[:upper:]_' '[:lower:]-')
+    case $name in *[A-Z_]*) name=$(printf %s "$name" | tr '[:upper:]_' '[:lower:]-') ;; esac
     case $name in '' | [.-]* | *[!a-z0-9.-]*) fail "the host's name is not a DNS name" "Give one with --name." ;; esac
 }

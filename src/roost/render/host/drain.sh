@@ -71,8 +71,7 @@ rejoin() {
 }
 
 maintain() {
-    [ "$(recalled pool)" = "$(records pool)" ] && [ -f "$RECORDS/manifest" ] ||
-        fail "this host is not in the pool" "Run 'roost up'."
+    is_in_service || fail "this host is not in the pool" "Run 'roost up'."
     bundle=$RECORDS
     [ "$action" = reboot-show ] || take_lock
     case $action in

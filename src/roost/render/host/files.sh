@@ -22,8 +22,7 @@ wanted_files() {
 stage_files() {
     printf '%s\n' "# Written by roost: this name holds whatever /etc/hosts and DNS say." \
         "NETWORK_HOSTNAME = $name" >"$scratch/name.conf"
-    mkdir "$scratch/secrets"
-    [ ! -d "$secrets" ] || cp -R "$secrets/." "$scratch/secrets"
+    if [ -d "$secrets" ]; then cp -R "$secrets/." "$scratch/secrets"; else mkdir "$scratch/secrets"; fi
     if [ -n "$token_file" ]; then
         token=$(cat -- "$token_file" | tr -cd 'A-Za-z0-9._-')
         case $token in
@@ -32,6 +31,7 @@ stage_files() {
         esac
     fi
     wanted_files >"$scratch/files"
+    sort -k 2 "$scratch/files" >"$scratch/files-by-path"
 }
 
 check_secrets() {
@@ -48,7 +48,7 @@ check_shared() {
     done
 }
 
-is_ours() { grep -qxF "managed $1" "$RECORDS/added" 2>/dev/null; }
+is_ours() { was_added "managed $1"; }
 
 is_shipped() {
     case $family in deb) dpkg-query -S "$1" ;; rpm) rpm -qf "$1" ;; esac >/dev/null 2>&1
@@ -108,33 +108,45 @@ show_difference() { # PATH SOURCE
 }
 
 converge_files() {
-    while read -r kind path mode owner _ source; do
+    survey_files
+    while read -r kind path mode owner service source; do
         if [ ! -f "$source" ]; then
             # Salt has written it, or it is a secret that the host already has.
             if [ -f "$path" ]; then [ -n "$dry_run" ] || added managed "$path"; else change "write $path" || :; fi
             continue
         fi
         # One that was right before roost came stays the site's own.
-        if same "$source" "$path" && [ "$(stat -c '%a %U' "$path")" = "$mode $owner" ]; then continue; fi
+        look_up "$modes" "$path"
+        if [ "$found" = "$mode $owner" ] && surveyed_alike "$source" "$path"; then continue; fi
         change "write $path" || :
-        if [ "$kind" = file ] && [ -f "$path" ]; then show_difference "$path" "$source"; fi
+        find_drift "$path"
+        [ -z "$drift" ] || tell_drift "$path" "$service"
+        if [ "$kind" = file ] && [ -n "$drift" ]; then
+            show_hand_edit "$path" "$source"
+        elif [ "$kind" = file ] && [ -f "$path" ]; then
+            show_difference "$path" "$source"
+        fi
         [ -z "$dry_run" ] || continue
         if [ -e "$path" ] && ! is_ours "$path"; then set_aside "$path"; fi
         added managed "$path"
         place "$source" "$path" "$mode" "$owner"
     done <"$scratch/files"
+    [ -n "$dry_run" ] || record_written
+    examine_other_config
 }
 
 drop_stale_files() {
+    kept=' '
+    while read -r _ path _; do kept="$kept$path "; done <"$scratch/files"
     for path in $(additions managed); do
-        if [ -e "$path" ] && ! cut -d ' ' -f 2 "$scratch/files" | grep -qxF "$path"; then
-            if change "delete $path"; then rm -f "$path"; fi
-        fi
+        case $kept in *" $path "*) continue ;; esac
+        if [ -e "$path" ] && change "delete $path"; then rm -f "$path"; fi
     done
 }
 
 # Daemons keep the sessions that the old group's token opened, and the collector would refuse their ads.
 note_change_of_group() {
+    ! surveyed_alike "$bundle/manifest" "$RECORDS/manifest" || return 0
     case $(records group "$RECORDS") in '' | "$(records group)") return 0 ;; esac
     moved=yes
     [ -n "$dry_run" ] || remember started-with ''
@@ -143,7 +155,7 @@ note_change_of_group() {
 # Kept for what happens without the bundle: a restart that waits for jobs, and removal.
 keep_manifest() {
     note_change_of_group
-    if ! same "$bundle/manifest" "$RECORDS/manifest" && change "write $RECORDS/manifest"; then
+    if ! surveyed_alike "$bundle/manifest" "$RECORDS/manifest" && change "write $RECORDS/manifest"; then
         place "$bundle/manifest" "$RECORDS/manifest" 600 root
     fi
     [ -n "$dry_run" ] || [ -z "$name" ] || remember name "$name"

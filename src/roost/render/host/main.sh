@@ -22,7 +22,17 @@ END
 }
 
 report_size() {
-    say "size: $(nproc) $(awk '/^MemTotal/ { print int($2 / 1024) }' /proc/meminfo)"
+    read -r _ memory_kib _ </proc/meminfo
+    say "size: $(nproc) $((memory_kib / 1024))"
+}
+
+# A dry run changes nothing, so it asks each of these once, and every step goes by that answer.
+look_once() {
+    seen_packages=$(package_versions)
+    seen_units=$(unit_states)
+    seen_daemons=$(master_children)
+    looked=yes
+    say "version: $(version_of condor)"
 }
 
 prepare() {
@@ -61,6 +71,7 @@ perform() {
     install) install_only ;;
     apply)
         if [ -n "$dry_run" ]; then
+            look_once
             report_size
             report_standing
         else

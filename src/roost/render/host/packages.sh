@@ -5,7 +5,18 @@ UPSTREAM=https://htcss-downloads.chtc.wisc.edu/repo
 DEFAULT_SERIES=25
 OLDEST_SERIES=23
 
+# Of those that are installed among the bundle's, as: NAME VERSION.
+package_versions() {
+    set -- condor
+    for entry in $(records package); do entry=${entry#\?} && set -- "$@" "${entry#*:}"; done
+    case $family in
+    deb) lines_after installed "$(dpkg-query -W -f '${db:Status-Status} ${Package} ${Version}\n' "$@" 2>/dev/null)" ;;
+    rpm) rpm -q --qf '%{NAME} %{VERSION}-%{RELEASE}\n' "$@" || : ;;
+    esac
+}
+
 version_of() {
+    [ -z "$looked" ] || { lines_after "$1" "$seen_packages" && return; }
     case $family in
     deb) dpkg-query -W -f '${db:Status-Status} ${Version}\n' "$1" 2>/dev/null | sed -n 's/^installed //p' ;;
     rpm) if rpm -q --quiet "$1"; then rpm -q --qf '%{VERSION}-%{RELEASE}\n' "$1"; fi ;;
@@ -154,8 +165,9 @@ converge_packages() {
             fail "cannot fetch $candidate" "Mend the host's package sources. HTCondor $installed runs on."
         remember fetched "$(wanted_condor)"
     fi
-    missing=$(missing_packages | xargs)
-    if [ -n "$missing" ] && change "install $missing"; then
+    # shellcheck disable=SC2046
+    set -- $(missing_packages)
+    if [ $# -gt 0 ] && change "install $*"; then
         [ -n "$refreshed" ] || refresh_indexes
         # shellcheck disable=SC2046
         install_packages $(missing_packages)

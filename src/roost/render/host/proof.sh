@@ -126,7 +126,7 @@ restart_and_prove() {
     roll_back
 }
 
-was_refused() { [ "$(recalled refused)" = "$(contents condor.service | fingerprint)" ]; }
+was_refused() { [ -f "$RECORDS/refused" ] && [ "$(recalled refused)" = "$(contents condor.service | fingerprint)" ]; }
 
 tell_refusal() {
     refused=$(if was_refused; then recalled refusal; fi)

@@ -1,13 +1,49 @@
 # shellcheck shell=sh
 # Services. Each is refreshed when its files differ from those that it last read.
 
-is_active() { systemctl -q is-active "$1" 2>/dev/null; }
+# For each of the bundle's units, lines of: UNIT PROPERTY=VALUE.
+unit_states() {
+    set -- roost-restart.service condor.service
+    for word in $(records service); do case $word in condor.service) ;; *.*) set -- "$@" "$word" ;; esac; done
+    systemctl show -p ActiveState -p UnitFileState -p MainPID "$@" 2>/dev/null | while read -r line; do
+        if [ -n "$line" ]; then say "$1 $line"; else shift; fi
+    done
+}
+
+was_seen() { case $NEWLINE$seen_units in *"$NEWLINE$1"*) ;; *) return 1 ;; esac; }
+
+is_active() {
+    if [ -n "$looked" ] && was_seen "$1 ActiveState=active"; then return 0; fi
+    if [ -n "$looked" ] && was_seen "$1 ActiveState=inactive"; then return 1; fi
+    systemctl -q is-active "$1" 2>/dev/null
+}
+
+is_enabled() {
+    if [ -n "$looked" ] && was_seen "$1 UnitFileState=enabled"; then return 0; fi
+    systemctl -q is-enabled "$1" 2>/dev/null
+}
+
 restart_is_waiting() { [ "$action" != restart-when-empty ] && is_active roost-restart.service; }
 
-# The pool's own daemons, by parent: a job or a user may be running another HTCondor.
+# The pool's own daemons, by parent: a job or a user may be running another HTCondor. Lines of: PID NAME.
+master_children() {
+    case $seen_units in
+    *"condor.service MainPID="*) master=${seen_units#*"${NEWLINE}condor.service MainPID="} ;;
+    *) master=$(systemctl show -p MainPID --value condor.service 2>/dev/null || :) ;;
+    esac
+    master=${master%%[!0-9]*}
+    [ "${master:-0}" = 0 ] || pgrep -l -P "$master" 2>/dev/null || :
+}
+
 daemon_pid() {
-    master=$(systemctl show -p MainPID --value condor.service 2>/dev/null || :)
-    [ "${master:-0}" = 0 ] || pgrep -P "$master" -x "$1" 2>/dev/null || :
+    # shellcheck disable=SC2046,SC2086
+    if [ -n "$looked" ]; then set -- "$1" $seen_daemons; else set -- "$1" $(master_children); fi
+    daemon=$1
+    shift
+    while [ $# -gt 1 ]; do
+        [ "$2" != "$daemon" ] || say "$1"
+        shift
+    done
 }
 
 children() { # DAEMON CHILD
@@ -18,23 +54,31 @@ children() { # DAEMON CHILD
 # Those that a restart would kill. The schedd's own starters are jobs of the local universe.
 running_jobs() { say $(($(children condor_startd condor_starter) + $(children condor_schedd condor_starter))); }
 
-# What the files of a service hold, or will hold; optionally only those whose path matches a pattern.
-contents() { # UNIT [PATTERN]
-    sort -k 2 "$scratch/files" | while read -r _ path _ _ service source; do
-        if [ "$service" = "$1" ] && say "$path" | grep -qE "${2:-.}"; then
-            if [ -f "$source" ]; then cat "$source"; elif [ -f "$path" ]; then cat "$path"; fi
-        fi
-    done
-}
+# What the files of a service hold, or will hold; optionally only those below some directories.
+contents() ( # UNIT [DIRECTORY...]
+    unit=$1
+    shift
+    below=${*:-/}
+    set --
+    while read -r _ path _ _ service source; do
+        [ "$service" = "$unit" ] || continue
+        for directory in $below; do
+            case $path in *"$directory"*) ;; *) continue ;; esac
+            if [ -f "$source" ]; then set -- "$@" "$source"; elif [ -f "$path" ]; then set -- "$@" "$path"; fi
+            break
+        done
+    done <"$scratch/files-by-path"
+    [ $# = 0 ] || exec cat "$@"
+)
 
-fingerprint() { sha256sum | cut -c 1-32; }
-knobs_fingerprint() { contents condor.service "^$CONFIG_DIR/" | grep -iE "^([A-Z_]+\.)?($1) @?=" | fingerprint; }
+fingerprint() { printf '%.32s\n' "$(sha256sum)"; }
+knobs_fingerprint() { contents condor.service "$CONFIG_DIR/" | grep -iE "^([A-Z_]+\.)?($1) @?=" | fingerprint; }
 revocations() { knobs_fingerprint SEC_TOKEN_REVOCATION_EXPR; }
 
 restart_fingerprint() {
     {
         knobs_fingerprint "$(records restart-knobs)"
-        contents condor.service '^/etc/systemd/|/passwords\.d/'
+        contents condor.service /etc/systemd/ /passwords.d/
     } | fingerprint
 }
 
@@ -47,12 +91,12 @@ control() { # VERB UNIT
 }
 
 enable_unit() {
-    if ! systemctl -q is-enabled "$1" 2>/dev/null && change "start $1 at boot"; then control enable "$1"; fi
+    if ! is_enabled "$1" && change "start $1 at boot"; then control enable "$1"; fi
 }
 
 stop_stale_services() {
     for unit in $(additions service); do
-        if ! records service | grep -q "^$unit " && systemctl -q is-enabled "$unit" 2>/dev/null; then
+        if [ -z "$(lines_after "$unit" "$(records service)")" ] && is_enabled "$unit"; then
             if change "stop $unit"; then systemctl -q disable --now "$unit"; fi
         fi
     done
@@ -71,7 +115,7 @@ converge_service() { # UNIT VERB
     wanted=$(contents "$1" | fingerprint)
     if ! is_active "$1"; then
         set -- "$1" start
-    elif [ "$wanted" = "$(recalled "read-$1")" ]; then
+    elif [ "$wanted" = "$(last_read "$1")" ]; then
         return 0
     fi
     if change "$2 $1"; then
@@ -101,7 +145,7 @@ converge_condor() {
 }
 
 reload_condor() {
-    [ "$(contents condor.service | fingerprint)" != "$(recalled read-condor.service)" ] || return 0
+    [ "$(contents condor.service | fingerprint)" != "$(last_read condor.service)" ] || return 0
     change "reload condor.service" || return 0
     stopped=$(stopped_daemons)
     begin_trial
@@ -113,7 +157,7 @@ reload_condor() {
 
 # A collector checks a token once, and then keeps the session. No job depends on it running.
 apply_revocations() {
-    [ "$(revocations)" != "$(recalled revocations)" ] && [ -n "$(daemon_pid condor_collecto)" ] || return 0
+    [ -n "$(daemon_pid condor_collecto)" ] && [ "$(revocations)" != "$(recalled revocations)" ] || return 0
     if change "restart the collector, to end the sessions of revoked tokens"; then
         quietly condor_restart -daemon collector || fail "cannot restart the collector"
         remember revocations "$(revocations)"
