@@ -43,6 +43,8 @@ _MASKED = (
     "apt-daily.timer apt-daily-upgrade.timer dpkg-db-backup.timer console-getty.service getty.target "
     "systemd-logind.service systemd-remount-fs.service systemd-modules-load.service systemd-sysctl.service"
 )
+# Facter would otherwise ask a cloud's metadata address about the host.
+_FACTER = 'facts : { blocklist : ["EC2", "ec2_metadata", "ec2_userdata", "az_metadata", "gce", "cloud"] }\n'
 _SETTINGS = {
     "etc/apt/sources.list": f"deb file:/srv/mirror {SUITE} main\n",
     "etc/apt/apt.conf.d/90test-host": (
@@ -58,12 +60,18 @@ _SETTINGS = {
 
 
 def layers(image: str) -> list[Path]:
-    """The overlay layers of an image, topmost first. Images: `bare`, and `condor`, installed but stopped."""
+    """The overlay layers of an image, topmost first.
+
+    Images: `bare`; `condor`, with HTCondor installed but stopped; and `puppet`, which adds Puppet to that.
+    """
     bare = _built("bare", _build_bare)
     if image == "bare":
         return [bare]
     if image == "condor":
         return [_built("condor", _build_condor), bare]
+    if image == "puppet":
+        lower = layers("condor")
+        return [_built("puppet", _build_puppet), *lower]
     raise ValueError(f"no image called {image!r}")
 
 
@@ -185,13 +193,24 @@ def _build_bare(root: Path) -> None:
 
 
 def _build_condor(upper: Path) -> None:
-    work, merged = CACHE / "condor.work", CACHE / "condor.merged"
+    _install(upper, layers("bare"), _ALWAYS_STOCKED, "systemctl disable condor")
+
+
+def _build_puppet(upper: Path) -> None:
+    stock_packages("puppet-agent")
+    _install(upper, layers("condor"), ("puppet-agent",), "systemctl mask puppet")
+    (upper / "etc/facter").mkdir(exist_ok=True)
+    (upper / "etc/facter/facter.conf").write_text(_FACTER)
+
+
+def _install(upper: Path, lower: list[Path], packages: tuple[str, ...], then: str) -> None:
+    work, merged = upper.with_suffix(".work"), upper.with_suffix(".merged")
     for directory in (work, merged):
         shutil.rmtree(directory, ignore_errors=True)
         directory.mkdir()
-    install = f"apt-get install -y --no-install-recommends {' '.join(_ALWAYS_STOCKED)}"
-    overlay = f"lowerdir={CACHE / 'bare'},upperdir={upper},workdir={work}"
-    _chroot(merged, f"{install} && systemctl disable condor && apt-cache gencaches", overlay=overlay)
+    install = f"apt-get install -y --no-install-recommends {' '.join(packages)}"
+    overlay = f"lowerdir={':'.join(map(str, lower))},upperdir={upper},workdir={work}"
+    _chroot(merged, f"{install} && {then} && apt-cache gencaches", overlay=overlay)
 
 
 def _stock(root: Path, packages: tuple[str, ...]) -> None:
@@ -255,7 +274,7 @@ def _output(*command: str | Path) -> str:
 
 
 if __name__ == "__main__":
-    layers("condor")
+    layers("puppet")
     stock_wheels()
     salt()
     stock_newer_condor()

@@ -1,10 +1,15 @@
-"""A gateway host under systemd, with real accounts. The tests run in order and share the site."""
+"""A grid site that Puppet builds, under systemd, with real accounts. The tests run in order and share it."""
 
+import io
 import json
+import re
+import shlex
 import time
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
+from ldif import LDIFParser
 
 from tests.grid import issuer
 from tests.grid.apel import records
@@ -12,6 +17,7 @@ from tests.grid.pki import VOMS, Authority
 from tests.hosts import images
 from tests.hosts.harness import wait_for
 from tests.hosts.site import HEAD, Site, finished, group, output_of, submit
+from tests.hosts.test_salt import copy
 
 pytestmark = [pytest.mark.hosts, pytest.mark.timeout(1500)]
 
@@ -20,6 +26,8 @@ ALIAS = "grid.pool.test"
 GRID = """
 [grid]
 site = "TOWER"
+bdii = true
+apel.send = true
 benchmarks = {{ hepscore23_per_cpu = 12.0 }}
 mappings = [
   {{ issuer = "{issuer}", subject = "pilot", user = "alice", vo = "physics" }},
@@ -40,29 +48,41 @@ VOMS_CLIENT = (
     "_CONDOR_TOOL.SEC_CLIENT_AUTHENTICATION_METHODS=SSL "
     "_CONDOR_AUTH_SSL_USE_CLIENT_PROXY_ENV_VAR=True _CONDOR_DELEGATE_JOB_GSI_CREDENTIALS=False"
 )
-# The worker also plays a pilot factory, whose own HTCondor submits to the gateway.
+TRICKY = "${facts} %{x} <%= 1 %> $(y) it's"
 WORKER = """
 benchmarks = { hepscore23_per_cpu = 9.0 }
-overrides."node.pool.test" = { benchmarks = { hepscore23_per_cpu = 18.0 } }
-
-[groups.pool.knobs]
+overrides."node.pool.test" = { benchmarks = { hepscore23_per_cpu = 18.0 }, attributes = { Note = "TRICKY" } }
+""".replace("TRICKY", TRICKY)
+# The manager also plays a pilot factory, whose own HTCondor submits to the gateway.
+FACTORY = """
+[groups.head.knobs]
 "C_GAHP_WORKER_THREAD.SEC_CLIENT_AUTHENTICATION_METHODS" = "SCITOKENS"
 AUTH_SSL_CLIENT_CAFILE = "/usr/local/share/ca-certificates/test.crt"
 GRIDMANAGER_JOB_PROBE_INTERVAL = 3
 GRIDMANAGER_CONTACT_SCHEDD_DELAY = 1
 C_GAHP_CONTACT_SCHEDD_DELAY = 1
 """
+# Stands in for APEL's sender, which Debian does not package.
+SENDER = """#!/bin/sh
+[ ! -e /run/broker-down ] || { echo "the broker is down"; exit 1; }
+mkdir -p /root/sent
+find /var/spool/apel/outgoing -type f ! -path '*/.*' -exec mv --backup=numbered -t /root/sent {} +
+"""
+PUPPET = "puppet apply --detailed-exitcodes --color=false --modulepath /srv/modules -e 'include roost'"
+UNCHANGED, CHANGED = 0, 2
 
 
 @pytest.fixture(scope="module")
 def grid(module_network, tmp_path_factory):
     images.stock_wheels()
     images.stock_packages("fetch-crl", "openssl", *(f"igtf-policy-{p}" for p in ("classic", "mics", "slcs")))
-    directory = tmp_path_factory.mktemp("grid")
+    images.stock_packages("bdii", "slapd", "tcc")
+    # The module names this directory, in which Puppet must expand nothing.
+    (directory := tmp_path_factory.mktemp("grid") / "it's ${odd}").mkdir()
     authority = Authority(directory / "pki")
-    node, gateway = module_network.add("node"), module_network.add("ce1")
+    head, node, gateway = (module_network.add(name, image="puppet") for name in ("head", "node", "ce1"))
     authority.issue(gateway.name, gateway.name, [gateway.name, ALIAS])
-    for host in (node, gateway):
+    for host in (head, gateway):
         host.write("/usr/local/share/ca-certificates/test.crt", authority.file.read_text())
         names = f"{module_network.gateway} issuer.pool.test\n{gateway.address} {ALIAS}\n"
         host.run("cat >> /etc/hosts; update-ca-certificates", input=names)
@@ -70,16 +90,34 @@ def grid(module_network, tmp_path_factory):
     gateway.write(
         "/etc/systemd/system/fetch-crl.service.d/test.conf", "[Service]\nExecStart=\nExecStart=/bin/true\n"
     )
+    gateway.write("/usr/local/bin/ssmsend", SENDER, mode=0o755)
     with issuer.serving(module_network.gateway, "issuer.pool.test", authority) as tokens:
         text = (
             HEAD + GRID.format(issuer=tokens.url, alias=ALIAS) + VOMS + group("gateways", "gateway", gateway)
         )
-        site = Site(
-            module_network, directory, text + group("pool", "manager submit execute", node, more=WORKER)
-        )
-        site.up("--allow-undersized")
+        text += group("head", "manager submit", head, more=FACTORY)
+        site = Site(module_network, directory, text + group("workers", "execute", node, more=WORKER))
+        _deploy(site, {head: "head", node: "workers", gateway: "gateways"})
         wait_for(lambda: "ce1" in _ce(gateway, "condor_status -schedd -af Name"), "the gateway to answer")
-        yield SimpleNamespace(site=site, node=node, gateway=gateway, authority=authority, tokens=tokens)
+        yield SimpleNamespace(
+            site=site, head=head, node=node, gateway=gateway, authority=authority, tokens=tokens
+        )
+
+
+def _deploy(site, groups):
+    site.roost("render", "--format", "puppet", "--out", "modules", "--no-controller")
+    for host, name in groups.items():
+        secrets = site.directory / ".roost/secrets/groups" / name
+        copy(site.directory / "modules", host, "/srv/modules")
+        copy(secrets, host, shlex.quote(str(secrets)))
+    # All at once, as agents would run: each host waits for the manager.
+    with ThreadPoolExecutor() as threads:
+        for done in threads.map(_puppet, groups):
+            assert done.returncode == CHANGED, done.stdout + done.stderr
+
+
+def _puppet(host):
+    return host.run(f"{PUPPET} --certname {host.name}", check=False, timeout_s=900)
 
 
 def _ce(host, command):
@@ -95,6 +133,15 @@ def _probe(grid, arguments, credential):
     return {stage["stage"]: stage["detail"] for stage in json.loads(done.stdout)["gateways"][0]["stages"]}
 
 
+def test_a_second_puppet_run_changes_nothing_and_a_worker_has_only_its_token(grid):
+    with ThreadPoolExecutor() as threads:
+        for done in threads.map(_puppet, (grid.head, grid.node, grid.gateway)):
+            assert done.returncode == UNCHANGED, done.stdout + done.stderr
+
+    assert grid.node.run("ls /var/lib/roost/puppet/secrets").stdout == "token\n"
+    assert grid.head.run("condor_status -af Note -constraint PartitionableSlot").stdout == TRICKY + "\n"
+
+
 def test_a_token_job_through_the_alias_runs_as_its_mapped_account(grid):
     stages = _probe(grid, f"{ALIAS} --token", grid.tokens.token("pilot", f"{ALIAS}:9619"))
 
@@ -102,29 +149,32 @@ def test_a_token_job_through_the_alias_runs_as_its_mapped_account(grid):
     assert "of ce1.pool.test is" in stages["route"]
 
 
+def _with_proxy(grid, tool, arguments, **options):
+    command = f"env {VOMS_CLIENT} {tool} -pool ce1.pool.test:9619 {arguments}"
+    return grid.head.run(command, user="alice", **options)
+
+
+def _submit_with_proxy(grid, **options):
+    job = "executable = /usr/bin/id\narguments = -un\noutput = voms.out\nx509userproxy = proxy\nqueue\n"
+    return _with_proxy(grid, "condor_submit", "-remote ce1.pool.test -terse -", input=job, **options)
+
+
 def test_a_voms_job_runs_as_its_mapped_account(grid):
     proxy = grid.authority.proxy("user", "Bob", "/biology/Role=pilot").read_text()
-    grid.node.write("/home/alice/proxy", proxy, mode=0o600, user="alice")
-    job = "executable = /usr/bin/id\narguments = -un\noutput = voms.out\nx509userproxy = proxy\nqueue\n"
+    grid.head.write("/home/alice/proxy", proxy, mode=0o600, user="alice")
 
-    def remotely(tool, arguments, stdin=""):
-        command = f"env {VOMS_CLIENT} {tool} -pool ce1.pool.test:9619 {arguments}"
-        return grid.node.run(command, user="alice", input=stdin).stdout.strip()
+    job = f"-name ce1.pool.test {_submit_with_proxy(grid).stdout.split()[0]}"
+    wait_for(lambda: _with_proxy(grid, "condor_q", f"{job} -af JobStatus").stdout == "4\n", "the job", 300, 2)
+    _with_proxy(grid, "condor_transfer_data", job)
 
-    number = remotely("condor_submit", "-remote ce1.pool.test -terse -", job).split()[0]
-    wait_for(
-        lambda: remotely("condor_q", f"-name ce1.pool.test {number} -af JobStatus") == "4", "the job", 300, 2
-    )
-    remotely("condor_transfer_data", f"-name ce1.pool.test {number}")
-
-    assert grid.node.read("/home/alice/voms.out") == "bob\n"
+    assert grid.head.read("/home/alice/voms.out") == "bob\n"
 
 
 def test_a_pilot_factorys_job_outlives_a_restart_of_the_gateway_and_comes_back(grid):
     token = grid.tokens.token("pilot", "condor://ce1.pool.test:9619")
-    grid.node.write("/home/bob/token", token, mode=0o600, user="bob")
+    grid.head.write("/home/bob/token", token, mode=0o600, user="bob")
     script = "#!/bin/sh\nuntil test -e /run/released; do sleep 0.2; done\necho $(id -un) $$\n"
-    grid.node.write("/home/bob/pilot", script, mode=0o755, user="bob")
+    grid.head.write("/home/bob/pilot", script, mode=0o755, user="bob")
     pilot = """
         universe = grid
         grid_resource = condor ce1.pool.test ce1.pool.test:9619
@@ -134,7 +184,7 @@ def test_a_pilot_factorys_job_outlives_a_restart_of_the_gateway_and_comes_back(g
         should_transfer_files = YES
         when_to_transfer_output = ON_EXIT
     """
-    job = submit(grid.node, pilot, user="bob")
+    job = submit(grid.head, pilot, user="bob")
     process = wait_for(
         lambda: grid.node.run("pgrep -o -u alice -x pilot", check=False).stdout, "the pilot", 300
     )
@@ -142,8 +192,8 @@ def test_a_pilot_factorys_job_outlives_a_restart_of_the_gateway_and_comes_back(g
     grid.gateway.run("systemctl restart condor-ce")
     grid.node.run("touch /run/released")
 
-    assert finished(grid.node, job) == ["0"]
-    assert grid.node.read("/home/bob/pilot.out") == f"alice {process}"
+    assert finished(grid.head, job) == ["0"]
+    assert grid.head.read("/home/bob/pilot.out") == f"alice {process}"
 
 
 def test_a_local_user_of_the_gateway_host_submits_to_the_pool_but_not_to_the_gateway(grid):
@@ -156,15 +206,30 @@ def test_a_local_user_of_the_gateway_host_submits_to_the_pool_but_not_to_the_gat
     assert output_of(grid.gateway, "id -un", user="admin") == "admin"
 
 
-def test_the_timer_puts_those_jobs_where_apels_sender_looks(grid):
-    def reported():
-        grid.gateway.run("systemctl start roost-apel.service")
-        files = grid.gateway.run("find /var/spool/apel/outgoing -type f ! -path '*/.*'").stdout.split()
-        jobs = [record for record in records(*map(grid.gateway.read, files)) if "LocalJobId" in record]
-        return jobs if len(jobs) >= 3 else None
+def _sent_jobs(grid):
+    files = grid.gateway.run("find /root/sent -type f", check=False).stdout.split()
+    return [record for record in records(*map(grid.gateway.read, files)) if "LocalJobId" in record]
 
-    jobs = wait_for(reported, "three records", every_s=3)
 
+def _standing(grid):
+    told = json.loads(grid.gateway.run(f"{ROOST} status --json").stdout)["accounting"]
+    return told[0] if told else {}
+
+
+def _findings(grid):
+    findings = json.loads(grid.gateway.run(f"{ROOST} doctor --json", check=False).stdout)["findings"]
+    return {f["id"]: f["message"] for f in findings if f["id"].startswith(("gateway", "accounting"))}
+
+
+def test_the_timer_hands_each_of_those_jobs_to_apels_sender_once(grid):
+    sooner = "/run/systemd/system/roost-apel.timer.d/test.conf"
+    grid.gateway.write(sooner, "[Timer]\nOnActiveSec=1\nOnUnitInactiveSec=3\nAccuracySec=1\n")
+    grid.gateway.run("systemctl daemon-reload; systemctl restart roost-apel.timer")
+    wait_for(lambda: len(_sent_jobs(grid)) >= 3, "three records", every_s=1)
+    grid.gateway.run(f"rm {sooner}; systemctl daemon-reload; systemctl start roost-apel.service")
+    grid.gateway.run("systemctl start roost-apel.service")
+
+    jobs = _sent_jobs(grid)
     assert sorted((job["LocalUserId"], job["VO"], job["GlobalUserName"]) for job in jobs) == [
         ("alice", "physics", "pilot"),
         ("alice", "physics", "pilot"),
@@ -177,44 +242,78 @@ def test_the_timer_puts_those_jobs_where_apels_sender_looks(grid):
     assert int(grid.gateway.run("ls /etc/grid-security/certificates/*.0 | wc -l").stdout) > 20
 
 
-def test_a_month_can_be_shown_again_from_the_admins_own_machine(grid):
-    jobs = records(
-        grid.gateway.run(f"{ROOST} report apel --kind jobs --out /root/all; cat /root/all/*/*").stdout
+def test_a_lost_ledger_is_rebuilt_and_a_failing_sender_shows_in_status_and_doctor(grid):
+    grid.gateway.run("rm -r /var/lib/roost/state/accounting; touch /run/broker-down")
+
+    assert grid.gateway.run("systemctl start roost-apel.service", check=False).returncode
+
+    queued = grid.gateway.run("cat /var/spool/apel/outgoing/*/*").stdout
+    assert queued.count("LocalJobId") == sum(map(int, re.findall(r"NumberOfJobs: (\d+)", queued))) == 3
+    standing = wait_for(
+        lambda: (told := _standing(grid)).get("failure") and told, "the schedd's ad", every_s=3
     )
-    month = time.strftime("%Y-%m", time.gmtime(int(jobs[0]["EndTime"])))
-
-    shown = grid.site.roost("report", "apel", "--kind", "jobs", "--month", month, "--out", "-").stdout
-
-    assert records(shown)[0] == jobs[0]
+    assert standing["failure"] == "ssmsend exited with 1: the broker is down"
+    assert (standing["gateway"], standing["waiting_jobs"]) == ("ce1.pool.test", 0)
+    assert standing["waiting_messages"] == 2 and standing["last_success"]
 
 
-def test_the_bdii_provider_works_for_an_account_with_no_token(grid):
-    grid.gateway.write("/etc/bdii/bdii.conf", "")
-    grid.gateway.run("systemctl start roost-glue2.service")
-
-    ldif = grid.gateway.run("/var/lib/bdii/gip/provider/roost", user="bob").stdout
-
-    assert "GLUE2EndpointURL: condor://ce1.pool.test:9619\n" in ldif
-    assert "GLUE2EndpointHealthState: ok\n" in ldif and "GLUE2BenchmarkValue: 18.0\n" in ldif
-
-
-def test_doctor_names_a_missing_account_and_a_router_that_may_not_impersonate(grid):
-    def found():
-        findings = json.loads(grid.gateway.run(f"{ROOST} doctor --json", check=False).stdout)["findings"]
-        return {f["id"]: f["message"] for f in findings if f["id"].startswith(("gateway", "accounting"))}
-
-    assert list(found()) == ["gateway-account-missing"]
+def test_doctor_names_what_is_wrong_on_the_gateway(grid):
     grid.gateway.write(
         "/etc/condor/config.d/99-site.conf", "QUEUE_SUPER_USER_MAY_IMPERSONATE = alice|carol\n"
     )
-    assert "may not submit as bob," in found()["gateway-cannot-impersonate"]
-    grid.gateway.run("rm /etc/condor/config.d/99-site.conf")
+    grid.gateway.write("/usr/share/condor-ce/condor_ce_apel.sh", "")
+    grid.gateway.run("systemd-run --unit condor-ce-apel --on-active 1d true")
+
+    found = _findings(grid)
+
+    grid.gateway.run("rm -r /etc/condor/config.d/99-site.conf /usr/share/condor-ce")
+    assert set(found) == {
+        *("gateway-account-missing", "gateway-cannot-impersonate"),
+        *("accounting-not-sent", "accounting-second-reporter"),
+    }
+    assert "may not submit as bob," in found["gateway-cannot-impersonate"]
 
 
-def test_down_stops_the_gateway_and_keeps_the_ledger(grid):
+def test_the_bdii_tells_anyone_of_the_site_and_has_a_password_of_its_own(grid):
+    def search(base):
+        query = f"ldapsearch -x -LLL -H ldap://ce1.pool.test:2170 -b {base}"
+        found = grid.gateway.run(query, user="bob", check=False).stdout
+        return found if "GLUE2BenchmarkValue" in found and "GLUE2MappingPolicyShare" in found else ""
+
+    # Neither need wait for its next round.
+    grid.gateway.run("systemctl start roost-glue2.service; systemctl restart bdii")
+
+    for base in ("GLUE2DomainID=TOWER,o=glue", "GLUE2GroupID=resource,o=glue"):
+        ldif = wait_for(lambda: search(base), "the BDII to be filled")  # noqa: B023
+        entries = {dn.partition(",")[0]: entry for dn, entry in LDIFParser(io.BytesIO(ldif.encode())).parse()}
+        endpoint = entries["GLUE2EndpointID=ce1.pool.test_HTCondorCE"]
+        assert endpoint["GLUE2EndpointURL"] == ["condor://ce1.pool.test:9619"]
+        assert endpoint["GLUE2EndpointHealthState"] == ["ok"] and "GLUE2BenchmarkValue: 18.0\n" in ldif
+    listening = grid.gateway.run("ss -Hltn").stdout
+    assert "0.0.0.0:2170 " in listening and ":389 " not in listening
+    ours, packaged = (
+        set(re.findall(r"(?m)^rootpw\s+(\S+)", grid.gateway.read(f"/etc/bdii/{name}-slapd.conf")))
+        for name in ("roost", "bdii")
+    )
+    assert [len(password) for password in ours] == [48] and ours.isdisjoint(packaged)
+    assert grid.gateway.run("stat -c %a /etc/bdii/roost-slapd.conf").stdout == "600\n"
+
+
+def test_up_takes_the_site_over_and_a_month_can_be_shown_from_the_admins_own_machine(grid):
+    grid.site.up("--allow-undersized")
+    job = _sent_jobs(grid)[0]
+    month = time.strftime("%Y-%m", time.gmtime(int(job["EndTime"])))
+
+    shown = grid.site.roost("report", "apel", "--kind", "jobs", "--month", month, "--out", "-").stdout
+
+    assert job in records(shown)
+
+
+def test_down_stops_the_gateway_and_its_bdii_and_keeps_the_ledger(grid):
     grid.site.roost("down", "--yes", "--force")
 
-    assert grid.gateway.run("pgrep condor_", check=False).stdout == ""
-    grid.gateway.run(
-        "test -s /var/lib/roost/state/accounting/ledger.db && ! test -e /etc/grid-security/hostkey.pem"
+    wait_for(
+        lambda: not grid.gateway.run("pgrep 'condor_|slapd|bdii'", check=False).stdout, "the daemons", 30
     )
+    grid.gateway.run("test -s /var/lib/roost/state/accounting/ledger.db")
+    grid.gateway.run("! test -e /etc/grid-security/hostkey.pem && ! test -e /var/lib/roost/puppet")

@@ -34,7 +34,7 @@ def contents(directory):
 
 
 def test_rendering_repeats_itself_and_holds_no_secret(site):
-    for format in ("files", "script", "salt"):
+    for format in ("files", "script", "salt", "puppet"):
         roost("render", "--format", format, "--out", f"out/{format}", cwd=site)
     roost("render", "--format", "salt", "--out", "again", cwd=site)
 
