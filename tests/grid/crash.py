@@ -18,6 +18,8 @@ from roost.condor.library import classad
 from tests.grid.apel import SITE, ad, records, send
 
 WATCHED = ("accounting/intake.py", "accounting/ledger.py", "accounting/outbox.py", "dirq/QueueSimple.py")
+# A kill in one of these leaves what a kill just after it would.
+READ_ONLY = ("Month.", "Ledger.months", "Ledger.tallies", "Ledger.has")
 GATEWAY = """
 [providers.here]
 type = "local"
@@ -36,7 +38,7 @@ def account(home, kill_at=None):
     lines = itertools.count()
 
     def trace(frame, event, argument):
-        if not frame.f_code.co_filename.endswith(WATCHED):
+        if not frame.f_code.co_filename.endswith(WATCHED) or frame.f_code.co_qualname.startswith(READ_ONLY):
             return None
         if event == "line" and next(lines) == kill_at:
             os.kill(os.getpid(), signal.SIGKILL)
