@@ -99,9 +99,9 @@ class FaultyBatch:
                 raise Violation(f"{startd.name} was stopped while busy or open to jobs")
         self.weather.call(BatchUnavailable, self.real.stop, nodes)
 
-    def drain(self, nodes):
+    def drain(self, nodes, reason):
         self._ours(nodes)
-        return self.weather.call(BatchUnavailable, self.real.drain, nodes)
+        return self.weather.call(BatchUnavailable, self.real.drain, nodes, reason)
 
     def evict(self, nodes):
         self._ours(nodes)

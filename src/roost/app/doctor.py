@@ -99,10 +99,11 @@ def whole_pool(context: Context, listener: Listener = SILENT) -> Iterator[Findin
         from roost.grid.accounting import findings as accounting
 
         yield from accounting.findings(described, state, client)
-    if described.elastic_groups and not supervisor.running(state.root):
-        finding = NO_CONTROLLER(
-            "No controller runs, so the pool neither grows nor shrinks.", "`roost up` starts one."
-        )
+    effects = ["the pool neither grows nor shrinks"] * bool(described.elastic_groups)
+    if keys := described.controller_keys:
+        effects.append(f"no node is drained for {', '.join(keys)}")
+    if effects and not supervisor.running(state.root):
+        finding = NO_CONTROLLER(f"No controller runs, so {', and '.join(effects)}.", "`roost up` starts one.")
         yield replace(finding, severity=Severity.WARNING)
     for node in all_nodes(state):
         if not node.elastic and not node.process():

@@ -15,7 +15,7 @@ from roost.app.context import Context
 from roost.app.named_nodes import NamedNode, NodeFinder
 from roost.errors import RoostError, UsageError
 from roost.hosts.maintenance import Maintenance, RollingReboot
-from roost.model.protocols import SCALE_IN
+from roost.model.protocols import ROOM_DRAIN, SCALE_IN
 from roost.places.listener import Listener
 from roost.places.place import Failures, Target
 from roost.render import drain
@@ -27,7 +27,7 @@ _REBOOT_REASON = "reboot (roost drain)"
 _AT_ONCE = 8
 _BY_ROOST = "roost "
 """How the reason of each drain starts that no person asked for."""
-_ENDED_BY_CONTROLLER = (SCALE_IN, "roost making room")
+_ENDED_BY_CONTROLLER = (SCALE_IN, ROOM_DRAIN)
 # A drain evicts at once unless the node grants retirement time, as those that roost configures do.
 _SPARES_JOBS = 'RoostPool isnt undefined || (State != "Claimed" && (NumDynamicSlots ?: 0) == 0)'
 

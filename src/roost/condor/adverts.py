@@ -30,7 +30,7 @@ _EVERY_NODE_HAS = (
     *("SelfCheckpointTransfers", "TransferInputRemaps", "JICLocalConfig", "JICLocalStdin", "MPI", "TDP"),
 )
 _PLATFORM = ("Arch", "OpSys", "OpSysAndVer", "OpSysName", "OpSysShortName", "OpSysMajorVer", "OpSysVer")
-_PASSING_REFUSALS = ("roostreserved", "roostresting", "roostfailschecks")
+_PASSING_REFUSALS = ("roostreserved", "roostresting", "roostfailschecks", "roostkeepsroom")
 """START reads these. The planner follows their rules itself, and knows when they end."""
 _LEVELS = (
     ("sse2",),

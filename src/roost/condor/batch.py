@@ -13,8 +13,9 @@ from roost.condor import observe
 from roost.condor.adverts import Prospect
 from roost.condor.bindings import Bindings
 from roost.condor.client import Client
+from roost.condor.outcomes import RecentOutcomes
 from roost.errors import BatchUnavailable, StateUnavailable
-from roost.model.pool_view import Node, NodeState, PoolView, Unavailable
+from roost.model.pool_view import Node, PoolView, Unavailable
 from roost.model.protocols import SCALE_IN, Drain
 from roost.model.supply import Offering
 from roost.poolfile import Pool
@@ -44,6 +45,7 @@ class CondorBatch:
         self.bindings = Bindings(client)
         self._pool = pool
         self._learn = learn
+        self._outcomes = RecentOutcomes(self.bindings) if learn and pool.jobs.close_black_holes else None
         self._lessons_file = state.root / "detected.json"
         known = wiring(pool, state)
         self._only = "true"
@@ -84,6 +86,9 @@ class CondorBatch:
             to_learn={key for key in types if self._learned_at.get(key, 0) < due},
         )
         view, self._policy_reads, learned = self.bindings.call(observe.observe, question, timeout=_QUERY_S)
+        if self._outcomes:
+            with contextlib.suppress(BatchUnavailable):  # Then nothing is closed or reopened on this tick.
+                view = replace(view, outcomes=self._outcomes.look(view))
         if learned:
             self._remember(learned)
         missing = self._missing({*(queue.name for queue in view.queues), *view.silent_queues})
@@ -98,8 +103,8 @@ class CondorBatch:
     def drain_if_empty(self, nodes: Sequence[Node]) -> Mapping[str, Drain]:
         return dict(zip((node.name for node in nodes), _each(self._drain, nodes), strict=True))
 
-    def drain(self, nodes: Sequence[Node]) -> Mapping[str, str]:
-        failures = zip(nodes, _each(self._close, nodes), strict=True)
+    def drain(self, nodes: Sequence[Node], reason: str = SCALE_IN) -> Mapping[str, str]:
+        failures = zip(nodes, _each(lambda node: self._close(node, reason), nodes), strict=True)
         return {node.name: failure for node, failure in failures if failure}
 
     def evict(self, nodes: Sequence[Node]) -> None:
@@ -118,12 +123,12 @@ class CondorBatch:
         if status == 0:
             return Drain.ACCEPTED
         if _ALREADY_DRAINING in said:
-            return Drain.ACCEPTED if node.state is NodeState.DRAINING and not node.claims else Drain.BUSY
+            return Drain.ACCEPTED if node.drain_id and not node.claims else Drain.BUSY
         return Drain.BUSY if _DRAIN_REFUSED in said else Drain.UNREACHABLE
 
-    def _close(self, node: Node) -> str | None:
+    def _close(self, node: Node, reason: str) -> str | None:
         check = self._is(node)
-        status, said = self._try("condor_drain", "-reason", SCALE_IN, "-check", check, *_addressed(node))
+        status, said = self._try("condor_drain", "-reason", reason, "-check", check, *_addressed(node))
         return None if _ALREADY_DRAINING in said else _drain_failure(status, said)
 
     def _reopen(self, node: Node) -> str | None:
@@ -134,7 +139,8 @@ class CondorBatch:
         return _drain_failure(status, said)
 
     def _is(self, node: Node) -> str:
-        return f"RoostPool =?= {string(self._pool_id)} && RoostNodeId =?= {string(node.id or '')}"
+        name = f"RoostNodeId =?= {string(node.id)}" if node.id else f"Machine =?= {string(node.name)}"
+        return f"RoostPool =?= {string(self._pool_id)} && {name}"
 
     def _try(self, tool: str, *arguments: str) -> tuple[int, str]:
         try:

@@ -10,6 +10,7 @@ from roost.condor import adverts, matching, observe, slots, submit_rules
 from roost.condor.ads import Ad, as_number, names_in
 from roost.condor.library import classad, htcondor
 from roost.model.resources import Resources
+from roost.render.kept_room import KEEPS_ROOM
 from roost.render.knob import string
 
 _TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|&&|\|\||=\?=|[()\[\]{}?]')
@@ -41,6 +42,7 @@ class Room:
     users: tuple[str, ...]
     fault: str = ""
     """As `Node.closed`."""
+    drain_reason: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +70,8 @@ class Fit:
     """The nodes that would suit it, had they been able to make their slots, and why they were not."""
     reserved: tuple[str, ...] = ()
     """The nodes that have room for it, and for now keep that for larger jobs."""
+    kept: tuple[str, ...] = ()
+    """The nodes that have room for it, which a drain has just made for another job."""
 
 
 class Candidate(NamedTuple):
@@ -86,7 +90,7 @@ class Park(NamedTuple):
     names: Mapping[str, str]
     """The attributes that typical machines have, by their names in lower case."""
     reserves: Mapping[str, Ad] = {}
-    """By node id: what `RoostReserved` reads. In a machine's own ad it would pass for a lasting refusal."""
+    """By node: what its passing refusals read. In a machine's own ad they would pass for lasting ones."""
 
     @property
     def largest(self) -> Resources:
@@ -121,17 +125,26 @@ def park(
 
 
 def _reserves(collector: Any, only: str) -> dict[str, Ad]:
-    constraint = f"PartitionableSlot && RoostNodeId isnt undefined && Cpus > 0 && {only}"
-    projection = [*slots.ATTRIBUTES, "roostreserved", "numdynamicslotstime"]
+    may_refuse = "(RoostNodeId isnt undefined || RoostRoomCpusValue > 0)"
+    constraint = f"PartitionableSlot && {may_refuse} && Cpus > 0 && {only}"
+    projection = [*slots.ATTRIBUTES, "roostreserved", "numdynamicslotstime", KEEPS_ROOM]
     ads = map(Ad, collector.query(htcondor.AdType.Startd, constraint, projection))
-    return {ad.text("roostnodeid"): ad for ad in ads if ad.expression("roostreserved")}
+    return {ad.text("roostnodeid") or ad.text("machine"): ad for ad in ads}
 
 
 def _live(slot: Ad, reads: frozenset[str]) -> Candidate:
     node = slots.node([slot], "", "")
     closed = node.state in ("draining", "owner", "closed")
     name = slot.text("roostnodeid") or slot.text("machine")
-    room = Room(name, False, node.free, closed, tuple(claim.user for claim in node.claims), node.closed)
+    room = Room(
+        name,
+        False,
+        node.free,
+        closed,
+        tuple(claim.user for claim in node.claims),
+        node.closed,
+        node.drain_reason,
+    )
     if slot.values.pop("roostdrain", None):  # Its START is to tell whether the job would suit it when open.
         del slot.raw["RoostDrain"]
     for attribute in reads:
@@ -172,6 +185,7 @@ def fit(job: Ad, park: Park) -> Fit:
             alike = Park([m for m in wanted if (m.ad.expression("start") or "START") == start], park.names)
             refusals += [_clause(text, job, alike, by_machine=True) for text in conjuncts(start)]
     texts = [] if willing else [text for text in conjuncts(requirements) if text != "true"]
+    roomy = [each.room.name for each in willing if request and each.room.free.holds(request)]
     return Fit(
         request=request,
         live=sum(not machine.room.for_sale for machine in machines),
@@ -187,12 +201,17 @@ def fit(job: Ad, park: Park) -> Fit:
         broken={
             each.room.name: each.ad.text("slotbrokenreason") for each in _accepted(requirements, job, broken)
         },
-        reserved=tuple(
-            each.room.name
-            for each in willing
-            if (ad := park.reserves.get(each.room.name)) and request and each.room.free.holds(request)
-            if ad.raw.lookup("RoostReserved").eval(ad.raw, job.raw) is True
-        ),
+        reserved=_refusing("RoostReserved", job, roomy, park),
+        kept=_refusing(KEEPS_ROOM, job, roomy, park),
+    )
+
+
+def _refusing(attribute: str, job: Ad, nodes: Sequence[str], park: Park) -> tuple[str, ...]:
+    return tuple(
+        name
+        for name in nodes
+        if (ad := park.reserves.get(name)) and ad.expression(attribute.lower())
+        if ad.raw.lookup(attribute).eval(ad.raw, job.raw) is True
     )
 
 

@@ -12,7 +12,7 @@ from roost.condor.job_kinds import MOST_KINDS, named
 MOST_JOBS = 20_000
 _OUTCOME = ("JobStatus", "ExitCode", "ExitSignal", "ExitBySignal", "JobSuccessExitCode", "JobUniverse")
 # A job that was kept in the queue after its end is written to the history out of order.
-_ENDED_BEFORE = "EnteredCurrentStatus < {} && LeaveJobInQueue =?= false"
+ENDED_BEFORE = "EnteredCurrentStatus < {} && LeaveJobInQueue =?= false"
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,7 +46,7 @@ def of_cluster(cluster: int) -> EndedJobs:
 
 
 def _ended(schedd: Any, constraint: str, submitted: int) -> EndedJobs:
-    since = _ENDED_BEFORE.format(submitted)
+    since = ENDED_BEFORE.format(submitted)
     wanted = [*_OUTCOME, "ClusterId", "ProcId", "LastRemoteHost", "DAGNodeName"]
     rows = [
         PlainAd(Ad(row).values) for row in schedd.history(constraint, wanted, match=MOST_JOBS, since=since)

@@ -9,6 +9,7 @@ from typing import Any
 from roost.condor.ads import Ad, as_number
 from roost.condor.library import htcondor
 from roost.model.pool_view import Claim, Node, NodeState
+from roost.model.protocols import BLACK_HOLE
 from roost.model.resources import Resources
 
 _LONGEST_REASON = 400
@@ -27,6 +28,9 @@ ATTRIBUTES = (
         "roostdrain",
         "slotbrokenreason",
         "daemonstarttime",
+        "lastdrainstarttime",
+        "lastdrainstoptime",
+        "childcurrentrank",
         "childremoteuser",
         "childenteredcurrentstate",
     ),
@@ -60,9 +64,10 @@ def node(slots: list[Ad], kind: str, pool_id: str) -> Node:
     closed = first.evaluated_text("roostclosed")[:_LONGEST_REASON]
     by_hand = first.evaluated_text("roostdrain")[:_LONGEST_REASON]
     open_slots = [slot for slot in slots if slot.text("state") in ("Unclaimed", "Backfill")]
-    if by_hand or any(
-        slot.values.get("draining") is True or slot.text("state") == "Drained" for slot in slots
-    ):
+    draining = any(slot.values.get("draining") is True or slot.text("state") == "Drained" for slot in slots)
+    if black_hole := first.text("drainreason").startswith(BLACK_HOLE):
+        closed = first.text("drainreason").partition(": ")[2][:_LONGEST_REASON] or BLACK_HOLE
+    if by_hand or (draining and not black_hole):
         state, open_slots = NodeState.DRAINING, []
     elif closed:
         state, open_slots = NodeState.CLOSED, []
@@ -87,6 +92,8 @@ def node(slots: list[Ad], kind: str, pool_id: str) -> Node:
         drain_id="" if by_hand else first.text("drainingrequestid"),
         slot=first.text("name"),
         closed=closed,
+        drain_began=first.number("lastdrainstarttime"),
+        drain_ended=first.number("lastdrainstoptime"),
         started=first.number("daemonstarttime"),
         broken=first.text("slotbrokenreason") if all(s.text("slotbrokenreason") for s in slots) else "",
     )
@@ -120,6 +127,7 @@ def _claims(slot: Ad) -> Iterator[Claim]:
 
     if count > 0:
         sizes = map(_resources, *(column(name, (int, float), 0) for name in _RESOURCES))
+        ranked = (rank > 0 for rank in column("currentrank", (int, float), 0))
         yield from map(
-            Claim, column("remoteuser", (str,), ""), sizes, column("enteredcurrentstate", (int,), 0)
+            Claim, column("remoteuser", (str,), ""), sizes, column("enteredcurrentstate", (int,), 0), ranked
         )

@@ -5,6 +5,7 @@ import string
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Literal, NamedTuple
 
 from roost import planner
@@ -92,7 +93,9 @@ class Actor:
         self._tell("reopen", reopenings, self._batch.cancel_drain)
 
     def close(self, closures: Sequence[Closure]) -> None:
-        self._tell("close", closures, self._batch.drain)
+        for label in dict.fromkeys(each.label for each in closures):
+            alike = [each for each in closures if each.label == label]
+            self._tell("close", alike, partial(self._batch.drain, reason=label))
 
     def _tell(
         self,

@@ -9,6 +9,8 @@ from roost.doctor.scan import brief
 from roost.doctor.vocabulary import MISTAKEN_COMMANDS
 from roost.model.finding import Finding, Rule, Severity
 from roost.model.resources import UNLIMITED_DISK_MIB, Resources
+from roost.render.execute import GPU_JOB
+from roost.render.owners import BESIDE_OWNERS
 from roost.units import counted, format_mib
 
 TOO_LARGE = Rule(
@@ -45,6 +47,16 @@ _FEATURES = {
     r"HasJava": ("Java", "universe"),
     r"HasVM": ("a hypervisor", "universe"),
     r"HasFileTransferPluginMethods": ("a plugin for that kind of URL", "transfer_input_files"),
+}
+_GROUP_POLICIES = {
+    GPU_JOB: (
+        "The nodes that suit the job take only jobs that ask for a GPU (`gpu_jobs_only`).",
+        "Add `request_gpus = 1` if it uses one; otherwise make it fit the other nodes.",
+    ),
+    BESIDE_OWNERS: (
+        "The nodes that suit the job are started only for their `owners`; guests run only beside those.",
+        "If your accounting group owns them, name it in `accounting_group`. Otherwise ask the admin.",
+    ),
 }
 
 
@@ -214,6 +226,9 @@ def _conflict(fit: Fit) -> Mismatch:
 
 
 def _refusal(fit: Fit) -> Mismatch:
+    for clause in fit.refusals:
+        if policy := _GROUP_POLICIES.get(clause.text.removeprefix("MY.")):
+            return Mismatch(REFUSED(*policy), "")
     evidence = [line for c in fit.refusals for line in (f"START needs `{brief(c.text)}`.", *values_of(c))]
     if any(clause.text == "START" for clause in fit.refusals):
         evidence = ["START is not true there, whatever the job."]

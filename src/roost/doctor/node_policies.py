@@ -6,7 +6,9 @@ from roost.model.closed_nodes import closed_nodes
 from roost.model.finding import Finding, Rule, Severity
 from roost.model.pool_view import Node
 
-NODE_CLOSED = Rule("node-closed", Severity.ERROR, "A node fails one of its checks, so takes no jobs.")
+NODE_CLOSED = Rule(
+    "node-closed", Severity.ERROR, "A node takes no jobs: it fails a check, or is a black hole."
+)
 
 _MOST_NAMED = 5
 

@@ -73,6 +73,16 @@ class Master:
             said = self.complaint() or (self.home / "log/StartupLog").read_text(errors="replace").strip()
             raise RoostError(f"HTCondor did not start: {said}", "Check `knobs` in the pool file.")
 
+    def use_scratch(self, directory: Path | None) -> None:
+        """Makes a directory elsewhere that goes when the master does. With None, removes that one."""
+        link = self.home / "scratch"
+        if directory:
+            directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+            link.unlink(missing_ok=True)
+            link.symlink_to(directory)
+        elif link.is_symlink():
+            shutil.rmtree(link.readlink(), ignore_errors=True)
+
     def process(self) -> psutil.Process | None:
         """The running master. Its arguments show that the id has not passed to another process."""
         with contextlib.suppress(OSError, ValueError, psutil.Error):
@@ -144,6 +154,7 @@ def named(among: Iterable[psutil.Process], *names: str) -> list[psutil.Process]:
 def remove(masters: Sequence[Master]) -> None:
     stop(masters)
     for master in masters:
+        master.use_scratch(None)
         shutil.rmtree(master.home, ignore_errors=True)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from roost.model.job_sample import JobSample
 from roost.model.pool_view import Node, Shape
+from roost.model.protocols import SCALE_IN
 from roost.model.snapshot import Cause, Memory
 from roost.model.spending import Balance
 from roost.model.supply import Instance, Offering
@@ -51,10 +52,12 @@ class Removal:
 
 @dataclass(frozen=True, slots=True)
 class Closure:
-    """A busy node that is to finish its jobs and take no more."""
+    """A node that is to finish its jobs and take no more."""
 
     node: Node
     reason: str
+    label: str = SCALE_IN
+    """The reason that the node itself shows for its drain."""
 
 
 @dataclass(frozen=True, slots=True)

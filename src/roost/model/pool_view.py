@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from roost.model.false_starts import FalseStarts
+from roost.model.job_outcome import JobOutcome
 from roost.model.job_sample import JobSample
 from roost.model.patience import Patience, Queued, Sweep, SweepRun
 from roost.model.resources import Resources
@@ -36,6 +37,8 @@ class Claim(NamedTuple):
     user: str
     resources: Resources
     since: float
+    ranked: bool = False
+    """Whether the node prefers it to others, as it does an owner's."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +71,14 @@ class Node:
     """When its startd did, by the node's own clock."""
     closed: str = ""
     """The fault for which it takes no jobs, such as a failed check."""
+    drain_began: float = 0.0
+    drain_ended: float = 0.0
+    """Of the last drain that did, by the node's own clock."""
+
+    @property
+    def host(self) -> str:
+        """As jobs' records name it."""
+        return self.slot.rpartition("@")[2].lower()
 
 
 class DaemonFault(NamedTuple):
@@ -161,3 +172,5 @@ class PoolView:
     """The concurrency limits that waiting jobs name."""
     standings: Mapping[str, Standing] = field(default_factory=dict)
     """By account. Read only while the jobs of several wait."""
+    outcomes: Sequence[JobOutcome] | None = None
+    """Read only by the controller of a pool that closes black holes."""

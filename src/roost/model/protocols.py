@@ -8,7 +8,11 @@ from roost.model.pool_view import Node, PoolView
 from roost.model.supply import Instance, Offering, Quota
 
 SCALE_IN = "roost scale-in"
-"""The reason on the controller's own drains. A drain with any other reason is a person's."""
+ROOM_DRAIN = "roost making room"
+BLACK_HOLE = "roost black hole"
+ON_SUSPICION = f"{BLACK_HOLE}, on suspicion"
+CONTROLLER_DRAINS = (SCALE_IN, ROOM_DRAIN, BLACK_HOLE)
+"""How the reasons of the controller's own drains begin. A drain with any other reason is a person's."""
 
 
 class Drain(StrEnum):
@@ -29,7 +33,7 @@ class Batch(Protocol):
     def drain_if_empty(self, nodes: Sequence[Node]) -> Mapping[str, Drain]:
         """Close each node to new jobs, if it finds itself empty. By node name; safe to repeat."""
 
-    def drain(self, nodes: Sequence[Node]) -> Mapping[str, str]:
+    def drain(self, nodes: Sequence[Node], reason: str = SCALE_IN) -> Mapping[str, str]:
         """Close each node to new jobs, and let those on it end. By node name: why that failed."""
 
     def evict(self, nodes: Sequence[Node]) -> None:

@@ -159,7 +159,9 @@ def _with_ad(pool: Pool, entry: NodeEntry, node: Node) -> NodeEntry:
         free_cpus=node.free.cpus,
         held_by=dict(sorted(held_by.items(), key=lambda pair: -pair[1].cpus)),
         busy=_sum(list(held_by.values())),
-        note="; ".join(filter(None, (node.drain_reason[:200], node.closed))),
+        note="; ".join(
+            filter(None, (node.drain_reason[:200], node.closed * (node.closed not in node.drain_reason)))
+        ),
     )
 
 

@@ -1,19 +1,21 @@
-"""One decision, step by step: survey, learn, seat, buy, top up, prove, shrink."""
+"""One decision, step by step: survey, learn, seat, buy, top up, prove, shrink, close."""
 
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from roost.model.plan import Launch, Plan, Removal, Reopening, Shortfall
-from roost.model.pool_view import NodeState, PoolView, Unavailable
+from roost.model.plan import Closure, Launch, Plan, Removal, Reopening, Shortfall
+from roost.model.pool_view import PoolView, Unavailable
+from roost.model.protocols import SCALE_IN
 from roost.model.snapshot import Cause, Memory, Phase, Snapshot
 from roost.model.supply import Offering
-from roost.planner import fairness, meter, patience, queued, shrink, turns, unclaimed
+from roost.planner import black_holes, fairness, meter, patience, queued, shrink, turns, unclaimed
 from roost.planner.admission import Admission
 from roost.planner.budget import Budget
 from roost.planner.demand import Backlog, Demand, Part
 from roost.planner.fleet import EMPTY, RESEND_S, survey
 from roost.planner.guards import Guards
+from roost.planner.making_room import RoomMaker
 from roost.planner.market import Market, Purchase
 from roost.planner.purse import Purse
 from roost.planner.rollout import Rollout
@@ -91,17 +93,18 @@ class _Decision:
         removals = self._removals()
         if isinstance(snapshot.view, PoolView):
             unclaimed.note_wasted(self.guards, self.fleet, snapshot.view, {r.instance.id for r in removals})
+        closures, reopenings = self._by_policy(removals)
         self._note_holds()
         return Plan(
             tuple(launches),
             tuple(removals),
-            self._reopenings(removals),
+            (*self._reopenings(removals), *reopenings),
             tuple(self.shortfalls),
             tuple(self.holds),
             self._memory(),
             tuple(purchase.offering for purchase in self.purchases for _ in range(purchase.nodes)),
             self.timers.due,
-            tuple(self.purse.closures(set(filter(self.budget.paused, self.pool.groups)))),
+            (*self.purse.closures(set(filter(self.budget.paused, self.pool.groups))), *closures),
             self.purse.balances,
             tuple(name for each in self.purchases for name in [unclaimed.asker(each.lead)] * each.nodes),
         )
@@ -334,12 +337,32 @@ class _Decision:
         reopenings = []
         for member in self.fleet.members:
             node = member.node
-            if not node or node.state is not NodeState.DRAINING or not member.alive or member.untouchable:
+            if not node or node.drain_reason != SCALE_IN or not member.alive or member.untouchable:
                 continue
             if member.id not in going and not member.retiring:
                 reason = "waiting jobs fit it" if member.wanted else "it is no longer to be removed"
                 reopenings.append(Reopening(node, reason))
         return tuple(reopenings)
+
+    def _by_policy(self, removals: list[Removal]) -> tuple[list[Closure], list[Reopening]]:
+        """For black holes, and to make room. With a policy off, only a proved black hole stays closed."""
+        view = self.snapshot.view
+        if not isinstance(view, PoolView):
+            return [], []
+        if not self.pool.jobs.close_black_holes:
+            view = replace(view, outcomes=())
+        going = {removal.instance.id for removal in removals}
+        members = [m for m in self.fleet.members if m.alive and not m.untouchable and m.id not in going]
+        fixed = [node for node in self.fleet.fixed if node.group in self.pool.groups]
+        rulings = black_holes.judge(view, [*fixed, *(m.node for m in members if m.node)], self.timers)
+        self.holds += rulings.holds
+        closing = {each.node.name for each in rulings.closures}
+        staying = [*fixed, *(m.node for m in members if m.node and not m.retiring)]
+        room = RoomMaker(
+            self.pool, view, (n for n in staying if n.name not in closing), self.guards, self.timers
+        )
+        room.decide(self.shortfalls)
+        return rulings.closures + room.closures, rulings.reopenings + room.reopenings
 
     def _note_holds(self) -> None:
         for name, supply in self.snapshot.supplies.items():

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from roost.model.pool_view import UNCHECKED, Node, NodeState, PoolView
-from roost.model.protocols import SCALE_IN
+from roost.model.protocols import CONTROLLER_DRAINS
 from roost.model.snapshot import Phase, Record, Snapshot, Supply
 from roost.model.supply import ALIVE, Instance, InstanceState, Offering
 from roost.planner.timers import Timers
@@ -104,7 +104,7 @@ def survey(snapshot: Snapshot, pool: Pool, timers: Timers, *, trusted: bool) -> 
                 member.node = node
                 if node.closed:
                     member.retiring = node.closed
-                if node.state is NodeState.DRAINING and node.drain_reason != SCALE_IN:
+                if node.state is NodeState.DRAINING and not node.drain_reason.startswith(CONTROLLER_DRAINS):
                     member.untouchable = f"{member.id} is drained by hand"
         join_s = pool.scaling.join_timeout.total_seconds()
         for member in members.values():

@@ -12,6 +12,7 @@ from roost.poolfile.fields import (
     Attributes,
     Count,
     Distinct,
+    Flag,
     Folded,
     HostName,
     Invalid,
@@ -37,10 +38,19 @@ _RESERVED = re.compile(
     r"|requirements|partitionable|true|false|undefined|error|is|isnt|parent",
     re.IGNORECASE,
 )
+_Directory = Annotated[
+    str,
+    AfterValidator(lambda path: path.strip().rstrip("/")),
+    matching(r"(/(?!\.\.?(/|$))[\w.+-]+){1,30}", "write a whole path such as /scratch/condor, with no space"),
+]
 _LARGEST_CHECK_BYTES = 64 * 1024
 """It is handed to the node's shell as one argument."""
-_FOR_EXECUTE_NODES = ("health_check",)
-_DETAIL_OF = {"health_check_every": "health_check", "health_check_timeout": "health_check"}
+_FOR_EXECUTE_NODES = ("health_check", "owners", "gpu_jobs_only", "scratch")
+_DETAIL_OF = {
+    "guest_grace": "owners",
+    "health_check_every": "health_check",
+    "health_check_timeout": "health_check",
+}
 
 
 def _with_implied_roles(roles: tuple[Role, ...]) -> tuple[Role, ...]:
@@ -130,6 +140,16 @@ class Group(Table):
     """`desktop` runs jobs only while the machine's owner is away."""
     desktop: Desktop | None = None
     """The times of the desktop policy."""
+    owners: tuple[
+        Annotated[str, matching(r"\w[\w.-]{0,200}", "write an accounting group or a user")], ...
+    ] = ()
+    """Accounting groups or users whose jobs go first here. Everyone else is a guest."""
+    guest_grace: Span = timedelta(hours=1)
+    """How long a guest's job may run before an owner's job can evict it."""
+    gpu_jobs_only: Flag = False
+    """Take only jobs that ask for a GPU."""
+    scratch: _Directory | None = None
+    """A directory on each node's own disk, below which jobs run. What is in it already is left alone."""
     health_check: TextFile | None = None
     """A script that each node runs. While it fails or hangs, the node takes no jobs and says why."""
     health_check_every: Span = timedelta(minutes=1)
@@ -152,6 +172,11 @@ class Group(Table):
         """The fewest and most nodes, whichever way the group gets them."""
         fixed = len(self.hosts) or 1
         return self.size or Size(min=fixed, max=fixed)
+
+    def refuse_gpu_rule_without_gpus(self) -> None:
+        """For a provider whose machines have only the GPUs that the pool file declares."""
+        if self.gpu_jobs_only and not all(machine.gpus for machine in self.machines):
+            raise Invalid(("gpu_jobs_only",), "would leave a machine with no job; give each its `gpus`")
 
     def machine(self, machine_type: str) -> Machine | None:
         """The entry that names this type, or else the narrowest family that holds it."""
@@ -214,6 +239,8 @@ class Group(Table):
         for key in ("health_check_every", "health_check_timeout"):
             if not timedelta(seconds=1) <= getattr(self, key) <= timedelta(days=1):
                 raise Invalid((key,), 'must be between "1s" and "1d"')
+        if self.guest_grace > timedelta(days=365):
+            raise Invalid(("guest_grace",), 'must be at most "365d"')
         if self.health_check and len(self.health_check.text.encode()) > _LARGEST_CHECK_BYTES:
             problem = (
                 f"is larger than {_LARGEST_CHECK_BYTES // 1024} KiB; have it call a program on the nodes"

@@ -84,3 +84,7 @@ class JobRules(Table):
     """They cannot submit, and their jobs are held until they leave this list."""
     concurrency_limits: Annotated[dict[_LimitName, Count], Distinct] = {}
     """Counts of licences and the like, by name. A job takes one with `concurrency_limits = NAME`."""
+    close_black_holes: Flag = False
+    """Close a node that fails jobs which succeed elsewhere, until `roost drain NODE --cancel`."""
+    drain_for_wide_jobs: Flag = False
+    """While a job is too wide for any gap, let a node empty for it. No job is evicted."""

@@ -39,6 +39,11 @@ class Scheduling(Table):
     priority_factors: dict[Account, Annotated[Amount, Field(ge=1, le=10**9)]] = {}
     """By user. The default is 1000; a user with 500 gets twice as many cores."""
 
+    def members(self, group: str) -> tuple[str, ...]:
+        """The users that the accounting group, or one below it, lists."""
+        within = (each for name, each in self.accounting_groups.items() if f"{name}.".startswith(f"{group}."))
+        return tuple(dict.fromkeys(user for each in within for user in each.users))
+
     @model_validator(mode="before")
     @classmethod
     def _names_are_unambiguous(cls, given: object) -> object:

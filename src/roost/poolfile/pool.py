@@ -137,6 +137,36 @@ class Pool(Table):
     def elastic_groups(self) -> dict[str, Group]:
         return {name: group for name, group in self.groups.items() if group.elastic}
 
+    @property
+    def controller_keys(self) -> list[str]:
+        """The policies that are set, and bind fully only while a controller runs."""
+        keys = [
+            f"jobs.{key}" for key in ("close_black_holes", "drain_for_wide_jobs") if getattr(self.jobs, key)
+        ]
+        return keys + [f"groups.{name}.owners" for name, group in self.groups.items() if group.owners]
+
+    @model_validator(mode="after")
+    def _owners_can_be_told_from_guests(self) -> Self:
+        for name, group in self.groups.items():
+            if group.owners and self.htcondor.collectors:
+                raise Invalid(("groups", name, "owners"), "needs a manager that roost sets up; remove it")
+            for index, owner in enumerate(map(str.lower, group.owners)):
+                if owner in self.scheduling.accounting_groups and not self.scheduling.members(owner):
+                    problem = f"anyone may use the accounting group {owner}; list its `users`"
+                    raise Invalid(("groups", name, "owners", index), problem)
+        return self
+
+    @model_validator(mode="after")
+    def _scratch_is_not_shared(self) -> Self:
+        for name, group in self.groups.items():
+            for shared in self.filesystems.shared if group.hosts else ():
+                if group.scratch and Path(group.scratch).is_relative_to(shared):
+                    problem = (
+                        f"is in {shared}, which all hosts share, and each would empty it; use their own disks"
+                    )
+                    raise Invalid(("groups", name, "scratch"), problem)
+        return self
+
     @model_validator(mode="after")
     def _groups_have_a_source(self) -> Self:
         owners: dict[str, str] = {}

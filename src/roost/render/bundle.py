@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from roost.errors import PoolFileError
 from roost.poolfile import Group, Pool
-from roost.render import execute, lost
+from roost.render import execute, lost, scratch
 from roost.render.grid import grid_pool
 from roost.render.knob import Knob, config_text
 from roost.render.part import Directory, File, Part, Secret, Service
@@ -82,7 +82,7 @@ def bundle(
 ) -> Bundle:
     """`particular` and `extra` are what one way of deploying adds: settings, and everything else."""
     group = pool.groups[group_name]
-    particular = list(particular)
+    particular = [*scratch.knobs(group), *particular]
     ours = list(own_settings(pool, group_name, wiring, particular))
     config = config_text(settings(pool, group_name, wiring, particular))
     part = Part(
@@ -92,7 +92,12 @@ def bundle(
         packages=("deb:procps", "rpm:procps-ng"),
         ports=(CONDOR_PORT,),
     )
-    added = lost.part(pool, group) + grid_pool.part(pool, group_name, wiring.collectors) + (extra or Part())
+    added = (
+        scratch.part(group)
+        + lost.part(pool, group)
+        + grid_pool.part(pool, group_name, wiring.collectors)
+        + (extra or Part())
+    )
     overrides = {
         host: File(
             f"{CONFIG_DIR}/60-roost-host.conf",

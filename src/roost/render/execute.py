@@ -6,7 +6,10 @@ from roost.model.resources import UNLIMITED_DISK_MIB
 from roost.model.supply import Offering
 from roost.poolfile import Group
 from roost.poolfile.group import Gpu
+from roost.render import owners
 from roost.render.knob import Knob, append, literal, string
+
+GPU_JOB = "RoostGpuJob"
 
 
 def knobs(group: Group) -> Iterator[Knob]:
@@ -16,10 +19,20 @@ def knobs(group: Group) -> Iterator[Knob]:
     yield Knob("RUNBENCHMARKS", False, "HTCondor's own benchmarks delay a node's first job.")
     yield Knob(
         "MAXJOBRETIREMENTTIME",
-        "ifThenElse(Draining =?= true, 365 * 24 * 3600, 0)",
+        f"ifThenElse(Draining =?= true, 365 * 24 * 3600, {owners.grace(group)})",
         "With no retirement time, a drain would evict running jobs at once.",
     )
     yield from attributes(group.attributes)
+
+
+def gpu_rule(group: Group) -> Iterator[Knob]:
+    if group.gpu_jobs_only:
+        probe = 'TARGET.RoostProbe =?= true && TARGET.Owner =?= "nobody"'
+        yield Knob(
+            GPU_JOB, f"(TARGET.RequestGPUs ?: 0) > 0 || ({probe})", "Other jobs would strand the GPUs."
+        )
+        yield append("STARTD_ATTRS", [GPU_JOB])
+        yield Knob("START", f"($(START)) && MY.{GPU_JOB}")
 
 
 def attributes(values: Mapping[str, bool | int | float | str]) -> Iterator[Knob]:

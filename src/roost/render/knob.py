@@ -53,6 +53,11 @@ def literal(value: bool | int | float | str) -> str:
     return text(quoted[0] if len(quoted) == 1 else f"strcat({', '.join(quoted)})")
 
 
+def literals(values: Iterable[str]) -> str:
+    """A ClassAd list of constants, for use in a knob's value."""
+    return "{" + ", ".join(map(literal, values)) + "}"
+
+
 def command(words: Iterable[str]) -> str:
     """A program and its arguments, for a knob that runs one."""
     quoted = " ".join("'" + word.replace("'", "''") + "'" for word in words)
@@ -62,6 +67,15 @@ def command(words: Iterable[str]) -> str:
 def append(name: str, items: Iterable[str], reason: str = "") -> Knob:
     """Add to a list, keeping what the site already has in it."""
     return Knob(name, " ".join([f"$({name})", *items]), reason)
+
+
+def passing_refusal(attribute: str) -> Knob:
+    """START refuses a job while the node's `attribute` is true of it."""
+    return Knob(
+        "START",
+        f'($(START)) && eval(ifThenElse(TARGET.JobUniverse > 0, "{attribute}", "false")) =!= true',
+        "Through eval, so that the scaler's queries do not take it for a lasting refusal.",
+    )
 
 
 def config_text(knobs: Iterable[Knob]) -> str:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from roost.model.pool_view import UNCHECKED
 from roost.poolfile import Group, Pool
-from roost.render.knob import Knob, append, command, literal
+from roost.render.knob import Knob, append, command, literal, passing_refusal
 
 CLOSED = "RoostClosed"
 """In a node's ad: why it takes no jobs, or the empty string."""
@@ -53,15 +53,6 @@ def knobs(pool: Pool, group: Group) -> Iterator[Knob]:
     yield Knob("RoostFailsChecks", f'MY.{CLOSED} != ""')
     yield append("STARTD_ATTRS", [CLOSED, "RoostFailsChecks"])
     yield passing_refusal("RoostFailsChecks")
-
-
-def passing_refusal(attribute: str) -> Knob:
-    """START refuses a job while the node's `attribute` is true of it."""
-    return Knob(
-        "START",
-        f'($(START)) && eval(ifThenElse(TARGET.JobUniverse > 0, "{attribute}", "false")) =!= true',
-        "Through eval, so that the scaler's queries do not take it for a lasting refusal.",
-    )
 
 
 def _attribute(check: NodeCheck) -> str:

@@ -4,8 +4,21 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, cast
 
-from roost.poolfile import Pool
-from roost.render import elastic, execute, lifetime, lost, node_checks, policy, roles, security, site
+from roost.poolfile import Group, Pool
+from roost.render import (
+    defrag,
+    elastic,
+    execute,
+    kept_room,
+    lifetime,
+    lost,
+    node_checks,
+    owners,
+    policy,
+    roles,
+    security,
+    site,
+)
 from roost.render.grid import grid_pool
 from roost.render.knob import Knob
 from roost.render.raw_knobs import raw
@@ -26,11 +39,21 @@ class Wiring:
 
 
 def settings(pool: Pool, group_name: str, wiring: Wiring, particular: Iterable[Knob] = ()) -> Iterator[Knob]:
-    """`particular` is what one kind of deployment or one machine adds. Only the user's knobs follow it."""
+    """`particular` is what one kind of deployment or one machine adds. The site's knobs follow it."""
     ours = list(own_settings(pool, group_name, wiring, particular))
     yield from ours
     yield from raw(pool.htcondor.knobs, "htcondor.knobs", ours)
     yield from raw(pool.groups[group_name].knobs, f"groups.{group_name}.knobs", ours)
+    yield from _after_the_sites(pool, pool.groups[group_name])
+
+
+def _after_the_sites(pool: Pool, group: Group) -> Iterator[Knob]:
+    """Policies that add to START and the ranks, and that a site's own START must not switch off."""
+    yield from execute.gpu_rule(group)
+    yield from owners.knobs(pool, group)
+    yield from kept_room.knobs(pool, group)
+    yield from node_checks.knobs(pool, group)
+    yield from defrag.knobs(group)
 
 
 def own_settings(pool: Pool, group_name: str, wiring: Wiring, particular: Iterable[Knob]) -> Iterator[Knob]:
@@ -46,7 +69,6 @@ def own_settings(pool: Pool, group_name: str, wiring: Wiring, particular: Iterab
     yield from policy.knobs(pool, group, wiring.collectors)
     yield from elastic.knobs(pool, group)
     yield from lifetime.knobs(pool, group)
-    yield from node_checks.knobs(pool, group)
     yield from lost.knobs(pool, group)
     yield from grid_pool.knobs(pool, group)
     for name, provider in pool.providers.items():

@@ -149,10 +149,10 @@ class SimulatedBatch:
             self.set_drain(node, SCALE_IN)
         return Drain.ACCEPTED
 
-    def drain(self, nodes: Sequence[Node]) -> Mapping[str, str]:
+    def drain(self, nodes: Sequence[Node], reason: str = SCALE_IN) -> Mapping[str, str]:
         for ad in nodes:
             if (node := self.nodes.get(ad.name)) and not node.drain_reason:
-                self.set_drain(node, SCALE_IN)
+                self.set_drain(node, reason)
         return {ad.name: "it does not answer" for ad in nodes if ad.name not in self.nodes}
 
     def evict(self, nodes: Sequence[Node]) -> None:

@@ -13,9 +13,10 @@ import psutil
 
 from roost.engine import Engine, account, master
 from roost.engine.master import Master
+from roost.errors import RoostError
 from roost.model.supply import Offering
 from roost.poolfile import Machine, Pool
-from roost.render import execute, local, local_jobs, lost, security
+from roost.render import execute, local, local_jobs, lost, scratch, security
 from roost.render.knob import Knob, config_text, digest
 from roost.render.settings import Wiring, settings
 from roost.render.spec import spec_of
@@ -128,10 +129,16 @@ class NodeMaker:
             particular += local_jobs.containers(launcher)
         if lost.applies(self.pool, self.pool.groups[group]):
             particular += lost.under_schedd(node.home / _LOST_NODES_SCRIPT)
+        if directory := self._scratch(node, group):
+            particular.append(scratch.knob(str(directory)))
         if machine:
             particular += [*execute.offered(self.offering(group, machine)), *local.gpus(machine)]
         text = config_text(settings(self.pool, group, Wiring(known.pool_id, tuple(collectors)), particular))
         return text + _READ_DRAIN * (runs_jobs and not self.pool.groups[group].elastic)
+
+    def _scratch(self, node: LocalNode, group: str) -> Path | None:
+        parent = self.pool.groups[group].scratch
+        return Path(parent, f"roost-{wiring(self.pool, self.state).pool_id}-{node.id}") if parent else None
 
     def fingerprint(self, group: str, machine: Machine | None) -> str:
         return digest(self.engine.version + self.config(LocalNode(self.state.nodes / group), group, machine))
@@ -149,6 +156,12 @@ class NodeMaker:
         }
         write_file(node.home / "node.json", json.dumps(record))
         self.write_credentials(node, group)
+        if directory := self._scratch(node, group):
+            try:
+                node.use_scratch(directory)
+            except OSError as error:
+                problem = f"groups.{group}.scratch: cannot make {directory}: {error.strerror}"
+                raise RoostError(problem, "Name a directory that you may write to.") from None
         if lost.applies(self.pool, self.pool.groups[group]):
             write_file(
                 node.home / _LOST_NODES_SCRIPT, lost.script(self.pool, self.engine.prefix / "bin"), 0o700

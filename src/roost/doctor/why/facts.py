@@ -99,9 +99,8 @@ class Case:
         """The running nodes that could take it now."""
         if (fit := self.kind.fit) is None:
             return []
-        opened = (
-            room for room in fit.rooms if not (room.for_sale or room.closed or room.name in fit.reserved)
-        )
+        held_back = {*fit.reserved, *fit.kept}
+        opened = (room for room in fit.rooms if not (room.for_sale or room.closed or room.name in held_back))
         return [room.name for room in opened if room.free.holds(fit.request or Resources())]
 
     @cached_property

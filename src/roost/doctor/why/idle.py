@@ -9,6 +9,7 @@ from roost.doctor.mismatch import broken_nodes, describe, mismatches
 from roost.doctor.scan import brief
 from roost.doctor.why import claims, limits
 from roost.doctor.why.facts import Case, span
+from roost.doctor.why.room import room_in_the_making
 from roost.doctor.why.supply import FULL_SIZE, supply
 from roost.doctor.why.unmatched import outside_matchmaking
 from roost.model.finding import Finding, Rule, Severity
@@ -71,7 +72,9 @@ def idle(case: Case) -> list[Finding]:
         return growth or [
             NO_NODES(message, "`roost doctor` on a node says why it has not joined.", evidence=_unseen(case))
         ]
-    crowd = [_busy(case, fit, live), *_outranked(case, waiting_only=False)]
+    room = room_in_the_making(case, fit)
+    busy = [] if fit.kept or (room and all(each.closed for each in live)) else [_busy(case, fit, live)]
+    crowd = [*filter(None, [room]), *busy, *_outranked(case, waiting_only=False)]
     # A pool at its full size is merely busy; anything else that stops its growth is the news.
     return [*crowd, *growth] if all(finding.id == FULL_SIZE.id for finding in growth) else [*growth, *crowd]
 
@@ -132,7 +135,8 @@ def _busy(case: Case, fit: Fit, live: list[Room]) -> Finding:
     if best.free.cpus > 0:
         message = f"{case.subject} fits once a node empties: each has some room, but none has enough."
         fix = (
-            "Wait, or ask for less. If small jobs keep refilling the nodes, the admin can `roost drain` one."
+            "Wait, or ask for less. If small jobs keep refilling the nodes, "
+            "the admin can `roost drain` one, or set jobs.drain_for_wide_jobs."
         )
     else:
         message, fix = (

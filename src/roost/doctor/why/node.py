@@ -14,7 +14,7 @@ from roost.doctor.why.claims import UNCLAIMED, claim_trouble
 from roost.doctor.why.idle import negotiator_down
 from roost.model.finding import Finding, Rule, Severity
 from roost.model.pool_view import UNCHECKED, Node, NodeState
-from roost.model.protocols import SCALE_IN
+from roost.model.protocols import ROOM_DRAIN, SCALE_IN
 from roost.model.resources import Resources
 from roost.model.supply import Instance, InstanceState
 from roost.units import counted, format_span
@@ -134,6 +134,8 @@ def _closed(facts: NodeFacts, node: Node) -> Iterator[Finding]:
             if reason == SCALE_IN
             else f"`roost drain {name} --cancel` reopens it."
         )
+        if reason.startswith(ROOM_DRAIN):
+            fix = "It reopens by itself when the job that waits for it has room, or is gone."
         yield DRAINING(message, fix)
     elif node.closed == UNCHECKED:
         yield BOOTING(f"{name} takes no jobs yet: {UNCHECKED}.", "Ask again in a minute.")

@@ -20,6 +20,7 @@ class LocalProvider(Spec):
     on_this_machine = True
 
     def check_group(self, group: Group) -> None:
+        group.refuse_gpu_rule_without_gpus()
         for index, machine in enumerate(group.machines):
             key = ("machines", index)
             if machine.cpus is None or machine.memory is None:

@@ -67,7 +67,7 @@ def _script(pool: Pool, known: Wiring, offering: Offering, machine: Machine) -> 
         "gpu_properties": "".join(f"{name} = {value}; " for name, value in properties),
         "as_root": " ".join(ROOT_WRAPPER),
     }
-    scratch = request_of(pool.groups[offering.group]).scratch
+    scratch = request_of(pool.groups[offering.group]).scratch or pool.groups[offering.group].scratch
     lines = [f"{name}={shlex.quote(str(value))}" for name, value in variables.items()]
     parts = {
         "SETTINGS": "\n".join([*lines, f"scratch={shell_path(scratch) if scratch else ''}"]),

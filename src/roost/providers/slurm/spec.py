@@ -39,6 +39,9 @@ class SlurmProvider(Spec):
     behind_nat = True
 
     def check_group(self, group: Group) -> None:
+        group.refuse_gpu_rule_without_gpus()
+        if group.scratch and request_of(group).scratch:
+            raise Invalid(("scratch",), "is given as `slurm.scratch` too; keep one")
         if not group.elastic:
             raise Invalid(("roles",), 'an allocation ends, so it can only run jobs; write ["execute"]')
         for index, machine in enumerate(group.machines):
