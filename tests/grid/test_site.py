@@ -1,12 +1,13 @@
 """The [grid] tables, what is rendered from them, and what `doctor` makes of a site."""
 
+import subprocess
 from datetime import UTC, datetime, timedelta
 from importlib.resources import files
 from pathlib import Path
 
 import pytest
 from cryptography import x509
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from roost.errors import PoolFileError
@@ -22,6 +23,7 @@ from tests.grid.pki import Authority
 EXAMPLE = (files("roost.poolfile") / "examples/grid.toml").read_text()
 WIRING = Wiring("00000000", ("cm1.example.org",))
 NOW = datetime.now(UTC)
+CHECK_IN = '[[grid.mappings]]\nissuer = "https://aai.egi.eu/auth/realms/egi"\n'
 
 
 def pool(more="", text=EXAMPLE, directory=Path("/site")):
@@ -40,11 +42,14 @@ def authority(tmp_path_factory):
 @pytest.mark.parametrize(
     ("more", "message"),
     [
-        ('[[grid.mappings]]\nuser = "a"', r"mappings\[2\]: needs exactly one of"),
-        ('[[grid.mappings]]\ndn = "/CN=A"\nuser = "a"', r"mappings\[2\].vo: is missing"),
+        ('[[grid.mappings]]\nuser = "a"', r"mappings\[4\]: needs exactly one of"),
+        ('[[grid.mappings]]\ndn = "/CN=A"\nuser = "a"', r"mappings\[4\].vo: is missing"),
         ('[[grid.mappings]]\ndn = "CN=A,DC=org"\nuser = "a"', "write it with slashes"),
         ('[[grid.mappings]]\nfqan = "/a"\nuser = "root"', "administers HTCondor"),
         ('[[grid.mappings]]\nissuer = "example.org"\nuser = "a"', "starts with https://"),
+        ('[[grid.mappings]]\nfqan = "/a"\nentitlement = "urn:a"', "entitlement: applies only with `issuer`"),
+        (f'{CHECK_IN}entitlement = "urn:a:res:b"\nuser = "a"', "vo: is missing"),
+        (f'{CHECK_IN}entitlement = "urn:a:group:b"\nuser = "pilot003"', "give each VO an account"),
         ('[[grid.routes]]\nname = "single"', "name of an earlier route"),
         ('[[grid.routes]]\nname = "r"\nvos = ["phisics"]', "did you mean `physics`"),
         ('[[grid.routes]]\nname = "r"\ncpus = { default = 9, max = 8 }', "cpus.default: is above `max`"),
@@ -74,6 +79,26 @@ def test_any_subject_is_one_line_of_the_mapfile_and_matches_only_itself(subject,
     for name in (subject, other, subject + other):
         matched = identity.first_match(mappings, f"https://a.org,{name}", token=True)
         assert bool(matched) == (name == subject)
+
+
+@given(st.text(st.characters(codec="utf-8", exclude_characters="\0"), min_size=1, max_size=20))
+@settings(max_examples=15, deadline=None)
+def test_the_token_plugin_takes_any_subject_as_text(subject):
+    issuer = "https://aai.egi.eu/auth/realms/egi"
+    plugin = identity.plugin([Mapping(issuer=issuer, subject=subject, user="a", vo="a")])
+
+    for given_subject, user in ((subject, "a@users"), (f"{subject}x", "refused@banned")):
+        claims = {"BEARER_TOKEN_0_ISSUER": issuer, "BEARER_TOKEN_0_SUBJECT": given_subject}
+        said = subprocess.check_output(["/bin/sh", "-c", plugin], env=claims, text=True)
+        assert said == f"{user}.htcondor.org\n"
+
+
+def test_a_job_with_no_proxy_gets_a_vo_only_where_its_account_has_one():
+    shared = [Mapping(fqan="/a", user="both"), Mapping(dn="/CN=B", user="both", vo="b")]
+
+    lines = identity.vo_map([*shared, Mapping(fqan="/c", user="own")]).splitlines()
+
+    assert [line for line in lines if "no proxy" in line] == [r"* /^own no proxy\z/ c"]
 
 
 def test_the_sites_own_machine_attributes_are_kept():
@@ -143,6 +168,8 @@ def test_doctor_checks_a_certificates_dates_and_names(authority, hosts, days, id
         ({"missing_accounts": ("pilot001",)}, ["gateway-account-missing"]),
         ({"down": {"ce1.example.org:9619": "Connection refused"}}, ["gateway-down"]),
         ({"expired_crls": 3}, ["gateway-crl-expired"]),
+        ({"missing_crls": {"CN=A": "/1.r0"}}, ["gateway-crl-missing"]),
+        ({"checks_crls": False}, ["gateway-crl-unchecked"]),
         ({"oldest_unaccounted": NOW - timedelta(hours=4)}, ["accounting-behind"]),
         ({"set_aside": (Path("set-aside/1.ad"),)}, ["accounting-set-aside"]),
     ],

@@ -268,7 +268,7 @@ def test_doctor_names_what_is_wrong_on_the_gateway(grid):
 
     grid.gateway.run("rm -r /etc/condor/config.d/99-site.conf /usr/share/condor-ce")
     assert set(found) == {
-        *("gateway-account-missing", "gateway-cannot-impersonate"),
+        *("gateway-account-missing", "gateway-cannot-impersonate", "gateway-crl-missing"),
         *("accounting-not-sent", "accounting-second-reporter"),
     }
     assert "may not submit as bob," in found["gateway-cannot-impersonate"]

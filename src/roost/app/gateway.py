@@ -13,7 +13,7 @@ from roost.errors import RoostError, UsageError
 from roost.grid import local_trust, mapfile_import
 from roost.grid.credential import BearerToken, Credential, Proxy, read
 from roost.grid.endpoints import GatewayAddress, endpoints
-from roost.grid.local_gateway import local_grid
+from roost.grid.local_gateway import LocalGateway, local_grid
 from roost.grid.local_trust import LocalTrust
 from roost.grid.probe import Probe
 from roost.model.hostnames import same_host
@@ -124,14 +124,16 @@ def _probe(
 ) -> Probe:
     trusted = [path for path in grid.gateway.authorities if path.exists()] if grid else []
     logs = Path(gateway_host.LOGS) if same_host(endpoint.host, socket.gethostname()) else None
+    directory = Path(os.environ.get("X509_CERT_DIR") or gateway_host.AUTHORITIES)
     if context and endpoint.home:
         trusted, logs = [LocalTrust(context.state).authority], endpoint.home / "log"
+        directory = LocalGateway(endpoint.home).authorities
     table = grid or Grid(site="elsewhere")
     return Probe(
         endpoint,
         credential,
         authorities=b"\n".join(map(read, trusted)),
-        authority_dir=Path(os.environ.get("X509_CERT_DIR") or gateway_host.AUTHORITIES),
+        authority_dir=directory,
         audiences=[*audiences(table, endpoint.host, endpoint.port), *table.gateway.audiences],
         mappings=grid.mappings if grid else None,
         logs=logs,

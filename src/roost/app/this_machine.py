@@ -122,7 +122,7 @@ class ThisMachine(Place):
         pool, state, found, say = self._pool, self._state, self._context.engine, self._listener.say
         if not scope.only and upgrade.roll(pool, state, found, say):
             supervisor.stop(state.root)  # The next one makes nodes of the new series.
-        local_gateway.prepare(pool, state)
+        local_gateway.prepare(pool, state, found, say)
         local_pool.up(pool, state, found, say, meanwhile, scope)
         local_gateway.up(pool, state, found, say)
         for change in priorities.apply(pool, state, self._context.client.output):

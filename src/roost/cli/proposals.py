@@ -32,6 +32,9 @@ def _show_nodes(plans: Sequence[NodePlan]) -> None:
         for line in lines:
             style = {"    +": "green", "    -": "red"}.get(line[:5], "")
             out.print(Text(f"  {plain(line)}", style))
+    for node in plans:
+        for warning in node.report.said("warning"):
+            err.print(Text.assemble((f"{node.name}: ", "bold yellow"), plain(warning)))
 
 
 def raise_for(failures: Failures, fix: str) -> None:

@@ -14,7 +14,9 @@ from cryptography import x509
 from roost.condor.client import Client
 from roost.doctor.host.machine import crls
 from roost.errors import BatchUnavailable
+from roost.grid import revocation_lists
 from roost.grid.endpoints import endpoints, set_aside_ads
+from roost.grid.local_gateway import LocalGateway
 from roost.model.finding import Finding, Rule, Severity
 from roost.poolfile import Pool
 from roost.poolfile.grid import Grid
@@ -22,7 +24,7 @@ from roost.render.grid import gateway_host
 from roost.render.grid import grid_pool as site
 from roost.render.grid.routes import accounting_group
 from roost.state import StateDir
-from roost.units import counted, format_span
+from roost.units import counted, format_span, some_of
 
 DOWN = Rule("gateway-down", Severity.ERROR, "A gateway's port does not answer.")
 ACCOUNT_MISSING = Rule("gateway-account-missing", Severity.ERROR, "A mapped account is not on the gateway.")
@@ -35,6 +37,8 @@ CERTIFICATE_EXPIRING = Rule(
     "gateway-certificate-expiring", Severity.WARNING, "A host certificate ends within 30 days."
 )
 CRL_EXPIRED = Rule("gateway-crl-expired", Severity.WARNING, "A revocation list is past its next update.")
+CRL_MISSING = Rule("gateway-crl-missing", Severity.WARNING, "An authority has no readable revocation list.")
+CRL_UNCHECKED = Rule("gateway-crl-unchecked", Severity.ERROR, "A gateway accepts revoked certificates.")
 CANNOT_IMPERSONATE = Rule(
     "gateway-cannot-impersonate", Severity.ERROR, "The router may not submit as a mapped account."
 )
@@ -76,6 +80,9 @@ class GatewayFacts:
     may_impersonate: str | None = None
     """The schedd's pattern; empty if it has none."""
     expired_crls: int = 0
+    missing_crls: Mapping[str, str] = field(default_factory=dict)
+    """By authority, the file that is looked for."""
+    checks_crls: bool = True
     oldest_unaccounted: datetime | None = None
     set_aside: tuple[Path, ...] = ()
 
@@ -98,15 +105,20 @@ def gather(pool: Pool, grid: Grid, state: StateDir) -> GatewayFacts:
         named = {g.host: Path(str(grid.gateway.certificate).replace("{host}", g.host)) for g in gateways}
         places = {host: path for host, path in named.items() if path.exists()}
     waiting = _listed(Path(site.finished_jobs(pool)), "history.*")
+    # Each directory of authorities on this machine, with the library that heeds its revocation lists.
+    libraries = {Path(gateway_host.AUTHORITIES): Path(gateway_host.REVOCATION)} if own_name else {}
+    if grid.gateway.authorities:
+        local = (LocalGateway(gateway.home) for gateway in gateways if gateway.home)
+        libraries |= {gateway.authorities: gateway.revocation for gateway in local}
     return GatewayFacts(
         now,
         down={str(gateway): trouble for gateway in gateways if (trouble := gateway.trouble())},
         certificates=tuple(Certificate(path, host, _certificate(path)) for host, path in places.items()),
         missing_accounts=tuple(name for name in grid.accounts if own_name and not _exists(name)),
         may_impersonate=_setting(_IMPERSONATE) if own_name else None,
-        expired_crls=sum(until < now for _, until in crls([Path(gateway_host.AUTHORITIES)]))
-        if own_name
-        else 0,
+        expired_crls=len({Path(file).resolve() for file, until in crls(libraries) if until < now}),
+        missing_crls=dict(pair for place in libraries for pair in revocation_lists.missing(place).items()),
+        checks_crls=all(library.exists() for library in libraries.values()),
         oldest_unaccounted=None if pool.local else min(waiting.values(), default=None),
         set_aside=tuple(_listed(set_aside_ads(state), "*.ad")),
     )
@@ -119,9 +131,7 @@ def judge(pool: Pool, grid: Grid, facts: GatewayFacts) -> Iterator[Finding]:
         )
     for certificate in facts.certificates:
         yield from _certificate_faults(certificate, grid, facts.now)
-    if facts.expired_crls:
-        message = f"{counted(facts.expired_crls, 'revocation list')} in {gateway_host.AUTHORITIES} ran out."
-        yield CRL_EXPIRED(message, "Run `fetch-crl -v`, and see `systemctl status fetch-crl.timer`.")
+    yield from _revocation_faults(pool, facts)
     yield from _account_faults(pool, grid, facts)
     yield from _route_faults(pool, grid)
     yield from _accounting_faults(grid, facts)
@@ -142,6 +152,28 @@ def _certificate_faults(certificate: Certificate, grid: Grid, now: datetime) -> 
     if lacking := [name for name in wanted if not _carries(parsed, name)]:
         yield CERTIFICATE_INVALID(
             f"The host certificate lacks the name {' and '.join(lacking)}.", fix, file=file
+        )
+
+
+def _revocation_faults(pool: Pool, facts: GatewayFacts) -> Iterator[Finding]:
+    fetch = "Run `fetch-crl -v`, and see `systemctl status fetch-crl.timer`."
+    if not facts.checks_crls and not facts.down:
+        yield CRL_UNCHECKED(
+            "The gateway runs without the library that refuses revoked certificates.",
+            "Install a C compiler, and run `roost up`." if pool.local else "Run `roost up`.",
+        )
+    if facts.expired_crls:
+        yield CRL_EXPIRED(
+            f"{counted(facts.expired_crls, 'revocation list')} ran out, so certificates that have been "
+            "revoked since are accepted, and the FQANs of VOMS servers under those authorities are not.",
+            "Replace it, beside its authority's file." if pool.local else fetch,
+        )
+    if facts.missing_crls:
+        yield CRL_MISSING(
+            f"No revocation list can be read for {some_of(list(facts.missing_crls))}, so certificates "
+            "revoked there are accepted.",
+            ("" if pool.local else f"{fetch} ") + "Put the list of an authority of your own there as PEM.",
+            file=next(iter(facts.missing_crls.values())),
         )
 
 

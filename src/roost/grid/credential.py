@@ -11,11 +11,12 @@ import jwt
 from cryptography import x509
 
 from roost.errors import UsageError
+from roost.grid.revocation_lists import revoked_on
 from roost.poolfile.grid import Mapping
+from roost.render.grid import check_in
 from roost.render.grid.identity import first_match, openssl_text
 
 _MAX_BYTES = 1024**2
-_ANY_AUDIENCE = ("https://wlcg.cern.ch/jwt/v1/any", "ANY")
 _WLCG_WRITE = {"compute.create", "compute.modify", "compute.cancel"}
 _UNTRUSTED = re.compile(r"issuer +=(.*)\n.*subject +=.*\n.* err \d+:(.*)")
 _WRONG_NAME = re.compile(r"Error on check of peer certificate")
@@ -54,6 +55,11 @@ class BearerToken:
     def __str__(self) -> str:
         return openssl_text(f"token of {self.claims.get('sub')} from {self.claims.get('iss')}")
 
+    def _values(self, *names: str) -> list[str]:
+        """A claim is one value, or a list of them."""
+        given = (self.claims[name] for name in names if name in self.claims)
+        return [str(value) for claim in given for value in (claim if isinstance(claim, list) else [claim])]
+
     def refusal(
         self, client_log: str, audiences: Sequence[str], mappings: Sequence[Mapping] | None
     ) -> Refusal:
@@ -70,8 +76,8 @@ class BearerToken:
             return Refusal(
                 "authenticate", f"the token is not valid until {_when(start)}", "Check the clocks."
             )
-        meant_for = claims.get("aud") if isinstance(claims.get("aud"), list) else [claims.get("aud")]
-        if not any(audience in (*audiences, *_ANY_AUDIENCE) for audience in meant_for or ()):
+        needs_none = "aud" not in claims and claims.get("iss") in check_in.issuers(mappings or ())
+        if not needs_none and {*audiences, *check_in.ANY_AUDIENCE}.isdisjoint(self._values("aud")):
             reason = f"the token's audience is {claims.get('aud')}, not this gateway"
             return Refusal(
                 "authenticate", reason, f"Ask for {audiences[0]}, or add to grid.gateway.audiences."
@@ -79,9 +85,14 @@ class BearerToken:
         if mappings is not None:
             if re.search(r"[\x00-\x1f]", str(claims.get("sub"))):
                 return Refusal("map", "the token's subject holds a control character", "Get another token.")
-            mapping = first_match(mappings, f"{claims.get('iss')},{claims.get('sub')}", token=True)
+            name, held = (
+                f"{claims.get('iss')},{claims.get('sub')}",
+                self._values(*check_in.ENTITLEMENT_CLAIMS),
+            )
+            mapping = first_match(mappings, name, token=True, entitlements=held)
             if mapping is None:
-                return Refusal("map", f"no mapping matches the {self}", _NO_MAPPING)
+                entitled = openssl_text(f", entitled to {', '.join(held)}") if held else ""
+                return Refusal("map", f"no mapping matches the {self}{entitled}", _NO_MAPPING)
             if mapping.refuse:
                 return Refusal("map", f"a mapping refuses the {self}", "See [[grid.mappings]].")
         scopes = set(str(claims.get("scope", "")).split())
@@ -119,12 +130,16 @@ class Proxy:
         parts = (f"/{part.rfc4514_attribute_name}={part.value!s}" for part in self.chain[-1].subject)
         return f"proxy of {''.join(parts)}"
 
-    def refusal(self, client_log: str) -> Refusal:
+    def refusal(self, client_log: str, authorities: Path) -> Refusal:
+        """`authorities` is the directory with the revocation lists."""
         expiry = min(certificate.not_valid_after_utc for certificate in self.chain)
         if expiry < datetime.now(UTC):
             return Refusal(
                 "authenticate", f"the proxy expired at {_when(expiry.timestamp())}", "Make a new one."
             )
+        if revoked := revoked_on(self.chain, authorities):
+            reason = f"the certificate behind the {self} was revoked at {_when(revoked.timestamp())}"
+            return Refusal("authenticate", reason, "Get a new certificate from its authority.")
         known_as = _DENIED_AS.search(client_log)
         if known_as and "@banned" in known_as[1]:
             return Refusal("map", f"a mapping refuses the {self}", "See [[grid.mappings]].")
@@ -135,7 +150,7 @@ class Proxy:
         return Refusal(
             "authenticate",
             reason,
-            "Check that it has the authority, and a current CRL that does not list this certificate.",
+            "Check that it has the authority, and that its CRL does not list this certificate.",
         )
 
 

@@ -1,14 +1,16 @@
 """The gateways of a local pool, each of which is one more condor_master on this machine."""
 
+import contextlib
 import shutil
 import signal
 import subprocess
 import time
 from collections.abc import Callable, Iterator
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from roost.condor.client import Client
 from roost.engine import Engine, account, master, ports
+from roost.engine.install import version_key
 from roost.errors import PoolFileError, RoostError
 from roost.grid import local_trust
 from roost.grid.endpoints import LOCAL_HOST, GatewayAddress, local_home, local_homes, local_port
@@ -17,7 +19,7 @@ from roost.hosts.certificates import read_certificate
 from roost.poolfile import Pool
 from roost.poolfile.grid import Grid, Mapping
 from roost.render import local
-from roost.render.grid import gateway
+from roost.render.grid import gateway, revocation
 from roost.render.grid.grid_pool import finished_jobs
 from roost.render.knob import Knob, config_text, text
 from roost.render.settings import raw
@@ -27,6 +29,7 @@ from roost.state.wiring import wiring
 from roost.this_machine.node import LocalNode, all_nodes
 
 _ANSWER_WITHIN_S = 120
+_UNCHECKED = "The gateway will accept revoked certificates: install a C compiler, and run `roost up` again"
 
 
 class LocalGateway(master.Master):
@@ -36,6 +39,15 @@ class LocalGateway(master.Master):
     def name(self) -> str:
         """The schedd's, under which it hands out job ids."""
         return f"{self.home.name}@{LOCAL_HOST}"
+
+    @property
+    def authorities(self) -> Path:
+        return self.home / "certificates"
+
+    @property
+    def revocation(self) -> Path:
+        """The library that refuses revoked certificates."""
+        return self.home / "revocation.so"
 
 
 def local_grid(grid: Grid) -> Grid:
@@ -50,7 +62,7 @@ def local_grid(grid: Grid) -> Grid:
     return grid.model_copy(update={"mappings": tuple(mappings)})
 
 
-def prepare(pool: Pool, state: StateDir) -> None:
+def prepare(pool: Pool, state: StateDir, engine: Engine, report: Callable[[str], None]) -> None:
     """Before the nodes start: a schedd that finds no directory for finished jobs never writes any."""
     if not pool.with_role("gateway"):
         return
@@ -58,6 +70,13 @@ def prepare(pool: Pool, state: StateDir) -> None:
         problem = f"{state.root} has a comma, which HTCondor takes for the end of a certificate's path"
         raise PoolFileError(problem, "Set state_dir to a directory with none.")
     Path(finished_jobs(pool)).mkdir(mode=0o700, parents=True, exist_ok=True)
+    if version_key(engine.version) < (gateway.DELEGATING_SERIES,):
+        report(
+            f"HTCondor {engine.version} may not receive delegated proxies: "
+            f"set htcondor.series to {gateway.DELEGATING_SERIES} or later"
+        )
+    if pool.grid and pool.grid.gateway.authorities and not _compiler():
+        report(_UNCHECKED)
 
 
 def up(pool: Pool, state: StateDir, engine: Engine, report: Callable[[str], None]) -> bool:
@@ -70,6 +89,8 @@ def up(pool: Pool, state: StateDir, engine: Engine, report: Callable[[str], None
         assert pool.grid
         running = LocalGateway(local_home(state, node.id))
         port = _choose_port(running, pool.grid.gateway.port and pool.grid.gateway.port + index)
+        if pool.grid.gateway.authorities and _build_revocation(running):
+            master.stop([running])  # Daemons load a library only as they start.
         differs = _write(pool, local_grid(pool.grid), state, engine, node, port)
         if not running.process():
             _start(running, engine)
@@ -109,7 +130,9 @@ def _write(pool: Pool, grid: Grid, state: StateDir, engine: Engine, node: LocalN
         maps=home,
         certificate=certificate,
         key=home / "hostkey.pem",
-        authorities=home / "certificates",
+        authorities=running.authorities,
+        # From the daemons' own directory, the log's: the loader would split a whole path at its spaces.
+        revocation=PurePath("..", running.revocation.name) if running.revocation.exists() else None,
         pool_tokens=home / "tokens",
         pool_collectors=wiring(pool, state).collectors,
         pool_schedd=f"{account.name()}@{node.id}.{pool.domain}",
@@ -122,12 +145,13 @@ def _write(pool: Pool, grid: Grid, state: StateDir, engine: Engine, node: LocalN
     trust.create()
     trust.introduce_issuer(home / "run/cache")
     names = [LOCAL_HOST, *filter(None, [grid.gateway.alias])]
+    maps = gateway.maps(grid, account.name(), one_account=True)
     return any(
         [
             trust.certify(names, certificate, home / "hostkey.pem"),
-            _mirror(home / "certificates", dict(map(_hashed, grid.gateway.authorities))),
+            _trust(running.authorities, grid.gateway.authorities),
             _mirror(home / "vomsdir", {name: lsc.encode() for name, lsc in map(gateway.lsc, grid.voms)}),
-            *(write_file(home / name, lines) for name, lines in gateway.maps(grid, account.name()).items()),
+            *(write_file(home / name, lines) for name, lines in maps.items()),
             write_file(running.config, config_text(knobs)),
         ]
     )
@@ -144,6 +168,37 @@ def _process(engine: Engine, running: LocalGateway) -> Iterator[Knob]:
     yield Knob("PREEN", "")
 
 
+def _compiler() -> str | None:
+    return next(filter(None, map(shutil.which, revocation.COMPILERS)), None)
+
+
+def _build_revocation(running: LocalGateway) -> bool:
+    """True if the library is new."""
+    compiler, source = _compiler(), running.revocation.with_suffix(".c")
+    if not compiler or not (write_file(source, revocation.source()) or not running.revocation.exists()):
+        return False
+    running.revocation.unlink(missing_ok=True)
+    command = [compiler, *revocation.FLAGS, "-o", running.revocation.name, source.name]
+    built = subprocess.run(command, cwd=running.home, capture_output=True, text=True, timeout=120)
+    if built.returncode:
+        problem = f"{compiler} cannot build the check for revoked certificates: {built.stderr.strip()}"
+        raise RoostError(problem, "Install tcc or gcc.")
+    return True
+
+
+def _trust(directory: Path, authorities: tuple[Path, ...]) -> bool:
+    """Each authority's revocation list is read where it lies, beside it, so that a new one counts at once."""
+    hashed = {authority: _hashed(authority) for authority in authorities}
+    changed = _mirror(directory, dict(hashed.values()))
+    for authority, (name, _) in hashed.items():
+        link = (directory / name).with_suffix(".r0")
+        if link.is_symlink() and link.readlink().parent != authority.parent:
+            link.unlink()
+        with contextlib.suppress(FileExistsError):
+            link.symlink_to(authority.with_name(link.name))
+    return changed
+
+
 def _hashed(authority: Path) -> tuple[str, bytes]:
     content = read_certificate(authority, "authorities")
     try:
@@ -154,8 +209,9 @@ def _hashed(authority: Path) -> tuple[str, bytes]:
 
 
 def _mirror(directory: Path, files: dict[str, bytes]) -> bool:
-    """Make a directory hold just these files. True if it did not."""
-    present = {str(p.relative_to(directory)): p.read_bytes() for p in directory.rglob("*") if p.is_file()}
+    """Make a directory hold just these files, revocation lists apart. True if it did not."""
+    paths = (path for path in directory.rglob("*") if path.is_file() and path.suffix != ".r0")
+    present = {str(path.relative_to(directory)): path.read_bytes() for path in paths}
     if directory.exists() and present == files:
         return False
     shutil.rmtree(directory, ignore_errors=True)
@@ -168,7 +224,7 @@ def _mirror(directory: Path, files: dict[str, bytes]) -> bool:
 def _start(running: LocalGateway, engine: Engine) -> None:
     for log in running.home.glob("log/*Log"):
         log.replace(log.with_suffix(".old"))
-    trust = {"X509_CERT_DIR": running.home / "certificates", "X509_VOMS_DIR": running.home / "vomsdir"}
+    trust = {"X509_CERT_DIR": running.authorities, "X509_VOMS_DIR": running.home / "vomsdir"}
     running.start(engine, {name: str(path) for name, path in trust.items()})
     client, deadline = Client(running.config, engine, account.wrapper()), time.monotonic() + _ANSWER_WITHIN_S
     while running.name not in client.run("condor_status", "-schedd", "-af", "Name").stdout:

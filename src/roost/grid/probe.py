@@ -189,7 +189,7 @@ class _Run:
         refusal = distrust(log, probe.endpoint.host) or (
             credential.refusal(log, probe.audiences, probe.mappings)
             if isinstance(credential, BearerToken)
-            else credential.refusal(log)
+            else credential.refusal(log, probe.authority_dir)
         )
         raise _Failed(refusal, self.logs.said("CollectorLog", "authentication of|Failed to map|DENIED|VOMS"))
 

@@ -1,5 +1,6 @@
 """The tables that describe a grid site."""
 
+import re
 from datetime import timedelta
 from typing import Annotated, Literal, Self
 
@@ -35,6 +36,9 @@ _Dn = Annotated[_Foreign, matching(r"(?s)/[^=/]+=.*", "write it with slashes: /D
 _LineDn = Annotated[Text, matching(r"/[^=/]+=.*", "write it with slashes: /DC=org/DC=example/CN=Name")]
 _Fqan = Annotated[str, matching(rf"/{_WORD}(/[\w.=-]+)*", "write /VO, /VO/GROUP or /VO/Role=ROLE")]
 _Issuer = Annotated[Text, matching(r"https://[^\s,]+", "write the token's `iss`, which starts with https://")]
+_Entitlement = Annotated[
+    Text, matching(r"[a-z]+:\S+", "write all of it: urn:mace:egi.eu:group:VO:role=pilot")
+]
 _Score = Annotated[Amount, Field(ge=0.001, le=100_000)]
 
 
@@ -66,6 +70,8 @@ class Mapping(Table):
     """Matches tokens from this issuer."""
     subject: _Foreign | None = None
     """With `issuer`: only tokens with this subject."""
+    entitlement: _Entitlement | None = None
+    """With `issuer`: only tokens that hold this entitlement, as EGI Check-in's do."""
     dn: _Dn | None = None
     """Matches the certificate with this subject, and its proxies."""
     fqan: _Fqan | None = None
@@ -73,21 +79,23 @@ class Mapping(Table):
     user: Account | None = None
     """The account that the jobs belong to."""
     vo: Vo | None = None
-    """The VO that the jobs are routed and accounted under. With `fqan`, by default its VO."""
+    """The VO that the jobs are routed and accounted under. By default the FQAN's or the entitlement's."""
     refuse: Flag = False
     """Turn this identity away, in place of `user` and `vo`."""
 
     @property
     def vo_name(self) -> str:
         """Empty for a refusal."""
-        return "" if self.refuse else self.vo or (self.fqan or "/").split("/")[1]
+        named = re.search(rf"(?:^/|:group:)({_WORD})", self.fqan or self.entitlement or "")
+        return "" if self.refuse else self.vo or (named[1] if named else "")
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
         if sum(key is not None for key in (self.issuer, self.dn, self.fqan)) != 1:
             raise Invalid((), "needs exactly one of `issuer`, `dn` and `fqan`")
-        if self.subject and not self.issuer:
-            raise Invalid(("subject",), "applies only with `issuer`; remove it")
+        for key in ("subject", "entitlement"):
+            if getattr(self, key) and not self.issuer:
+                raise Invalid((key,), "applies only with `issuer`; remove it")
         if self.refuse:
             if self.user or self.vo:
                 raise Invalid(("refuse",), "stands in place of `user` and `vo`; keep one or the other")
@@ -139,7 +147,9 @@ class Route(Table):
     gpus: CountRange = Field(default_factory=CountRange)
     """GPUs. Without `default`, none."""
     wall_time: SpanRange = Field(default_factory=SpanRange)
-    """Running time, after which the job is held. Without `default`, 3 days, up to `max`."""
+    """Running time, after which a job is held and a pilot removed. By default 3 days, up to `max`."""
+    pilots: Flag = False
+    """The jobs are pilots: removed past their wall time, never run twice, and given `WantWholeNode`."""
     groups: tuple[Name, ...] = ()
     """The groups whose nodes run these jobs. By default any."""
     accounting_group: Vo | None = None
@@ -239,6 +249,8 @@ class Grid(Table):
     """VOMS servers, besides those that the hosts have in /etc/grid-security/vomsdir."""
     bdii: Flag = False
     """Run a BDII on each gateway host, which serves the site's GLUE2 description to anyone on port 2170."""
+    anonymous_read: Flag = False
+    """Let anyone read each gateway's collector, as grid monitoring does. The queue stays closed."""
     gateway: Gateway = Field(default_factory=Gateway)
     apel: Apel = Field(default_factory=Apel)
 
@@ -265,6 +277,17 @@ class Grid(Table):
             if stranger := next((vo for vo in route.vos if vo not in vos), None):
                 advice = nearest(stranger, vos) if vos else "add one"
                 raise Invalid(("routes", index, "vos"), f"no mapping gives the VO {stranger}; {advice}")
+        return self
+
+    @model_validator(mode="after")
+    def _entitlements_have_accounts(self) -> Self:
+        # A job does not record its token's entitlements, so its account has to tell its VO.
+        for index, mapping in enumerate(self.mappings):
+            for other in self.mappings if mapping.entitlement else ():
+                alike = (other.issuer, other.user) == (mapping.issuer, mapping.user)
+                if alike and other.vo_name != mapping.vo_name:
+                    problem = f"also serves the VO {other.vo_name}; give each VO an account of its own"
+                    raise Invalid(("mappings", index, "user"), problem)
         return self
 
     def check_groups(self, speeds: dict[str, list[Benchmarks]]) -> None:

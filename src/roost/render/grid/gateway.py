@@ -6,12 +6,15 @@ from pathlib import PurePath
 
 from roost.poolfile import Pool
 from roost.poolfile.grid import Grid, Voms
-from roost.render.grid import identity, routes
+from roost.render.grid import check_in, identity, pilots, revocation, routes
 from roost.render.grid.identity import DOMAIN, VO_MAP
-from roost.render.knob import Knob, append, text
+from roost.render.knob import Knob, append, literal, text
 
 MAPFILE = "roost.map"
 VO_MAPFILE = "roost-vo.map"
+PLUGIN_FILE = "roost-map-token.sh"
+DELEGATING_SERIES = 24
+"""The first HTCondor that is sure to receive a delegated proxy."""
 _HELD_FOR_S = 24 * 3600
 _UNFETCHED_FOR_S = 30 * 24 * 3600
 
@@ -26,6 +29,8 @@ class Layout:
     key: PurePath
     authorities: PurePath
     """A directory, by OpenSSL's hashes."""
+    revocation: PurePath | None
+    """The library that refuses revoked certificates."""
     pool_tokens: PurePath
     pool_collectors: Sequence[str]
     """Each as HOST:PORT."""
@@ -43,17 +48,23 @@ def audiences(grid: Grid, host: str, port: int) -> list[str]:
 def knobs(pool: Pool, grid: Grid, layout: Layout) -> Iterator[Knob]:
     yield from _daemons(layout)
     yield from _authentication(grid, layout)
+    yield from check_in.knobs(grid.mappings, layout.maps / PLUGIN_FILE)
+    if layout.revocation:
+        yield from revocation.knobs(layout.revocation)
     yield from _rights()
+    if grid.anonymous_read:
+        yield from _open_collector()
     yield from _queue(pool)
     yield from _router(pool, layout)
     yield from routes.knobs(pool, grid.all_routes, grid.vos)
 
 
-def maps(grid: Grid, daemon_account: str) -> dict[str, str]:
+def maps(grid: Grid, daemon_account: str, *, one_account: bool = False) -> dict[str, str]:
     """The files in `Layout.maps`."""
     return {
         MAPFILE: identity.mapfile(grid.mappings, daemon_account),
-        VO_MAPFILE: identity.vo_map(grid.mappings),
+        VO_MAPFILE: identity.vo_map(grid.mappings, one_account=one_account),
+        **({PLUGIN_FILE: identity.plugin(grid.mappings)} if check_in.issuers(grid.mappings) else {}),
     }
 
 
@@ -136,6 +147,12 @@ def _rights() -> Iterator[Knob]:
     yield Knob("MAX_NUM_SCHEDD_AUDIT_LOG", 90)
 
 
+def _open_collector() -> Iterator[Knob]:
+    yield Knob("COLLECTOR.ALLOW_READ", "*", "Grid monitoring reads the collector with no identity.")
+    for feature in ("AUTHENTICATION", "ENCRYPTION", "INTEGRITY"):
+        yield Knob(f"COLLECTOR.SEC_READ_{feature}", "OPTIONAL")
+
+
 def _queue(pool: Pool) -> Iterator[Knob]:
     yield append("SUBMIT_REQUIREMENT_NAMES", ["RoostVanilla"], "Other universes would run on this host.")
     yield Knob("SUBMIT_REQUIREMENT_RoostVanilla", "JobUniverse == 5")
@@ -146,15 +163,18 @@ def _queue(pool: Pool) -> Iterator[Knob]:
     yield Knob("SCHEDD_INTERVAL", 5 if pool.local else 60)
     yield Knob("PERIODIC_EXPR_INTERVAL", 1 if pool.local else 10, "How soon a job with no route is held.")
     age = "time() - EnteredCurrentStatus"
+    removals = {
+        **pilots.REMOVALS,
+        f"JobStatus == 5 && {age} > {_HELD_FOR_S}": "The job was held for a day.",
+        f"JobStatus == 4 && {age} > {_UNFETCHED_FOR_S}": "The output was not fetched within 30 days.",
+    }
     yield Knob(
         "SYSTEM_PERIODIC_REMOVE",
-        f"(JobStatus == 5 && {age} > {_HELD_FOR_S}) || (JobStatus == 4 && {age} > {_UNFETCHED_FOR_S})",
-        "Nobody comes back for old pilots.",
+        " || ".join(f"({due}) is true" for due in removals),
+        "Pilots that have had their turn, and jobs that nobody comes back for.",
     )
-    yield Knob(
-        "SYSTEM_PERIODIC_REMOVE_REASON",
-        'JobStatus == 5 ? "The job was held for a day." : "The output was not fetched within 30 days."',
-    )
+    reasons = "".join(f"({due}) is true ? {literal(reason)} : " for due, reason in removals.items())
+    yield Knob("SYSTEM_PERIODIC_REMOVE_REASON", f"{reasons}undefined")
 
 
 def _router(pool: Pool, layout: Layout) -> Iterator[Knob]:

@@ -5,7 +5,7 @@ from pathlib import PurePath
 
 from roost.poolfile import Pool
 from roost.poolfile.grid import GATEWAY_PORT, Grid
-from roost.render.grid import apel_reporting, bdii, gateway
+from roost.render.grid import apel_reporting, bdii, gateway, revocation
 from roost.render.knob import Knob, config_text
 from roost.render.part import Directory, File, Part, Secret, Service
 from roost.render.raw_knobs import raw
@@ -17,7 +17,9 @@ LOGS = "/var/log/condor-ce"
 CERTIFICATE = Secret("host-certificate", "/etc/grid-security/hostcert.pem", 0o644, service=UNIT)
 KEY = Secret("host-key", "/etc/grid-security/hostkey.pem", service=UNIT)
 AUTHORITIES = "/etc/grid-security/certificates"
+REVOCATION = "/usr/local/lib/roost-revocation.so"
 
+_REVOCATION_SOURCE = "/etc/condor-ce/roost-revocation.c"
 _PACKAGE = "/usr/share/condor-ce"
 _HOST_NAME = "/etc/condor/config.d/49-roost-name.conf"
 _FOUND = "/run/roost-gateway.conf"
@@ -48,6 +50,10 @@ _BEFORE_START = f"""#!/bin/sh
 spool=$(env -u CONDOR_CONFIG condor_config_val SPOOL)
 echo "ROOST_POOL_SPOOL = $spool" >{_FOUND}
 
+# The loader passes over a library that is not there, so the gateway does not start without this one.
+compiler=$({" || ".join(f"command -v {name}" for name in revocation.COMPILERS)})
+"$compiler" {" ".join(revocation.FLAGS)} -o {REVOCATION} {_REVOCATION_SOURCE}
+
 # OpenSSL and VOMS find an authority by the hash of its name.
 cd {AUTHORITIES}
 for file in roost-*.pem; do
@@ -55,6 +61,11 @@ for file in roost-*.pem; do
     link=$(openssl x509 -noout -hash -in "$file").0
     [ -e "$link" ] || ln -sf "$file" "$link"
 done
+"""
+
+_AROUND_DAEMONS = f"""{WRITTEN}[Service]
+ExecStartPre={_PREPARE}
+ExecStopPost=/bin/rm -f {REVOCATION}
 """
 
 
@@ -74,6 +85,7 @@ def _daemons(pool: Pool, grid: Grid, collectors: Sequence[str]) -> Part:
         certificate=PurePath(CERTIFICATE.path),
         key=PurePath(KEY.path),
         authorities=PurePath(AUTHORITIES),
+        revocation=PurePath(REVOCATION),
         pool_collectors=[name if ":" in name else f"{name}:9618" for name in collectors],
         pool_schedd="$(FULL_HOSTNAME)",
         pool_spool="$(ROOST_POOL_SPOOL)",
@@ -87,7 +99,8 @@ def _daemons(pool: Pool, grid: Grid, collectors: Sequence[str]) -> Part:
     files = (
         File(CONFIG, config_text(_base()), service=UNIT, unless=_PACKAGE),
         File(f"{UNITS}/{UNIT}", _DAEMONS, service=UNIT, unless=_PACKAGE),
-        File(f"{UNITS}/{UNIT}.d/roost.conf", f"{WRITTEN}[Service]\nExecStartPre={_PREPARE}\n", service=UNIT),
+        File(f"{UNITS}/{UNIT}.d/roost.conf", _AROUND_DAEMONS, service=UNIT),
+        File(_REVOCATION_SOURCE, revocation.source(), service=UNIT),
         File(_PREPARE, _BEFORE_START, 0o755, service=UNIT),
         File("/etc/condor-ce/config.d/10-roost-host.conf", WRITTEN + includes, service=UNIT),
         File("/etc/condor-ce/config.d/90-roost.conf", config, service=UNIT),
@@ -137,5 +150,7 @@ def _trust(grid: Grid) -> Part:
             "?rpm:ca-policy-egi-core",
             "fetch-crl",
             "openssl",
+            "deb:tcc",
+            "rpm:gcc",
         ),
     )

@@ -79,4 +79,6 @@ def _behind_gateway(pool: Pool) -> Iterator[Knob]:
     yield Knob(
         "PERIODIC_EXPR_INTERVAL", 1 if pool.local else 20, "A routed job leaves the queue at this check."
     )
+    if pool.grid and any(route.pilots for route in pool.grid.routes):
+        yield Knob("SHADOW_LAZY_QUEUE_UPDATE", False, "Note a pilot's start at once, or a crash forgets it.")
     yield append("IMMUTABLE_JOB_ATTRS", _ACCOUNTED, "What the router set is not the job's to change.")

@@ -1,9 +1,10 @@
 """From grid identities to accounts and VOs: the gateway's two mapfiles."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from roost.poolfile.grid import Mapping
+from roost.render.grid import check_in
 
 DOMAIN = "users.htcondor.org"
 """HTCondor-CE's name for mapped users, which clients and its tools expect."""
@@ -14,7 +15,7 @@ VO_OF_JOB = (
     f'userMap("{VO_MAP}", strcat(Owner, '
     'AuthTokenIssuer isnt undefined ? strcat(" token ", AuthTokenIssuer, ",", (AuthTokenSubject ?: "")) : '
     '(x509UserProxyFQAN isnt undefined ? strcat(" voms ", x509UserProxyFQAN) : '
-    'strcat(" dn ", (x509userproxysubject ?: "")))))'
+    '(x509userproxysubject isnt undefined ? strcat(" dn ", x509userproxysubject) : " no proxy"))))'
 )
 
 _HEADER = "# Written by roost from grid.mappings in the pool file. The first line that matches wins.\n"
@@ -36,10 +37,12 @@ def mapfile(mappings: Sequence[Mapping], daemon_account: str) -> str:
         "# A line break in a token's subject would stop the schedd when it records the job.",
         rf"SCITOKENS /[\x00-\x1F]/ {_REFUSED}",
     ]
+    foreign = check_in.issuers(mappings)
+    lines += [f"SCITOKENS /^{_exactly(f'{issuer},')}/ PLUGIN:{check_in.PLUGIN}" for issuer in foreign]
     lines += [
-        f"{'SCITOKENS' if mapping.issuer else 'SSL'} /^{_credential(mapping)}/ "
-        + (f"{mapping.user}@{DOMAIN}" if mapping.user else _REFUSED)
+        f"{'SCITOKENS' if mapping.issuer else 'SSL'} /^{_credential(mapping)}/ {_user(mapping)}"
         for mapping in mappings
+        if mapping.issuer not in foreign
     ]
     lines += [
         "# Of this host's accounts, root and HTCondor's own run the gateway; the others may only look.",
@@ -49,23 +52,45 @@ def mapfile(mappings: Sequence[Mapping], daemon_account: str) -> str:
     return _HEADER + "\n".join(lines) + "\n"
 
 
-def vo_map(mappings: Sequence[Mapping]) -> str:
-    """The VO of a job that was let in, by the key in `VO_OF_JOB`."""
-    return _HEADER + "".join(
-        f"* /^{_exactly(mapping.user)} {_vo_key(mapping)}/ {mapping.vo_name}\n"
-        for mapping in mappings
-        if mapping.user
-    )
+def plugin(mappings: Sequence[Mapping]) -> str:
+    """The rest of the mapfile: the script that maps foreign tokens."""
+    foreign = check_in.issuers(mappings)
+    return check_in.plugin([(m, _user(m)) for m in mappings if m.issuer in foreign], _REFUSED)
 
 
-def first_match(mappings: Sequence[Mapping], name: str, *, token: bool) -> Mapping | None:
+def vo_map(mappings: Sequence[Mapping], *, one_account: bool = False) -> str:
+    """The VO of a job that was let in, by the key in `VO_OF_JOB`. A local pool has `one_account`."""
+    keys = [(m.user, _vo_key(m), m.vo_name) for m in mappings if m.user]
+    keys += [(user, r"no proxy\z", vo) for user, vo in _certificate_vos(mappings, one_account)]
+    return _HEADER + "".join(f"* /^{_exactly(user)} {key}/ {vo}\n" for user, key, vo in keys)
+
+
+def _certificate_vos(mappings: Sequence[Mapping], one_account: bool) -> Iterator[tuple[str, str]]:
+    """A job does not record the certificate that submitted it, so with no proxy its account must tell."""
+    vos: dict[str, list[str]] = {}
+    for mapping in sorted(mappings, key=lambda mapping: not mapping.dn):
+        if mapping.user and not mapping.issuer:
+            vos.setdefault(mapping.user, []).append(mapping.vo_name)
+    return ((user, names[0]) for user, names in vos.items() if one_account or len(set(names)) == 1)
+
+
+def first_match(
+    mappings: Sequence[Mapping], name: str, *, token: bool, entitlements: Collection[str] = ()
+) -> Mapping | None:
     """What the gateway makes of `ISSUER,SUBJECT`, or of `DN,FQAN,...`."""
+    held = {entitlement.partition("#")[0] for entitlement in entitlements}
     for mapping in mappings:
+        if mapping.entitlement and mapping.entitlement.partition("#")[0] not in held:
+            continue
         # Python spells PCRE's end of text with a capital.
         pattern = _credential(mapping).replace(r"\z", r"\Z").encode()
         if bool(mapping.issuer) == token and re.match(pattern, name.encode(errors="replace")):
             return mapping
     return None
+
+
+def _user(mapping: Mapping) -> str:
+    return f"{mapping.user}@{DOMAIN}" if mapping.user else _REFUSED
 
 
 def _credential(mapping: Mapping) -> str:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from roost.poolfile import Pool
 from roost.poolfile.grid import Route
+from roost.render.grid import pilots
 from roost.render.grid.identity import VO_OF_JOB
 from roost.render.knob import Knob, literal
 from roost.units import counted, format_mib, format_span
@@ -22,8 +23,9 @@ _SECONDS = "((60 * maxWallTime) ?: BatchRuntime)"
 
 _CLEAN = r"""
 # What decides shares and accounting is ours to set.
-DELETE /^(Roost|orig_|GridToken|MachineAttr|AcctGroup|AccountingGroup$|NiceUser$)/
-DELETE /^(JobMachineAttrs|JobStartDate|CpusProvisioned|RunAsOwner|ConcurrencyLimits|PeriodicRemove)$/
+DELETE /^(Roost|ChirpRoost|orig_|GridToken|MachineAttr|AcctGroup|AccountingGroup$|NiceUser$)/
+DELETE /^(JobMachineAttrs|JobStartDate|RunAsOwner|ConcurrencyLimits|PeriodicRemove)$/
+DELETE /^(Cpus|Memory|GPUs)Provisioned$/
 SET CumulativeRemoteUserCpu 0.0
 SET CumulativeRemoteSysCpu 0.0
 # The pool's schedd drops these attributes, and accounting needs them.
@@ -31,6 +33,11 @@ COPY /^(AuthToken|x509UserProxy).+$/ orig_\0
 COPY Requirements orig_Requirements
 COPY Environment orig_environment
 """
+_NO_VO = (
+    "((AuthTokenIssuer ?: x509userproxysubject) is undefined ? "
+    '"Its account serves several VOs, so this job must carry a proxy (x509userproxy) to tell which." : '
+    '"No mapping gives the credential in this job a VO.")'
+)
 
 
 class _Request(NamedTuple):
@@ -116,6 +123,9 @@ def _route(pool: Pool, route: Route, vos: list[str]) -> Iterator[str]:
         yield f"EVALSET {request.attribute} {request.granted}"
     needs = ["(orig_Requirements ?: true)", "TARGET.Cpus >= RequestCpus", "TARGET.Memory >= RequestMemory"]
     needs.append("(TARGET.GPUs ?: 0) >= RequestGPUs")
+    if route.pilots:
+        yield from pilots.transform(route)
+        needs.append(pilots.NEVER_STARTED)
     if route.groups:
         needs.append(f"member(TARGET.RoostGroup, {_list(route.groups)})")
     yield f"SET Requirements {' && '.join(needs)}"
@@ -138,7 +148,7 @@ def _unroutable(routes: tuple[Route, ...]) -> Iterator[Knob]:
     offered = literal(f"). The routes are {'; '.join(map(describe, routes))}.")
     yield Knob(
         "SYSTEM_PERIODIC_HOLD_REASON",
-        f'{VO_OF_JOB} is undefined ? "No mapping gives the credential in this job a VO." : '
+        f"{VO_OF_JOB} is undefined ? {_NO_VO} : "
         f'strcat("No route takes this job (VO ", {VO_OF_JOB}, {parts}{offered})',
     )
 

@@ -4,6 +4,7 @@
 UPSTREAM=https://htcss-downloads.chtc.wisc.edu/repo
 DEFAULT_SERIES=25
 OLDEST_SERIES=23
+DELEGATING_SERIES=24
 
 # Of those that are installed among the bundle's, as: NAME VERSION.
 package_versions() {
@@ -147,7 +148,18 @@ missing_packages() {
 
 is_fetched() { restart_is_waiting && [ "$(recalled fetched)" = "$(wanted_condor)" ]; }
 
+# Said with the plan, before anything is changed.
+warn_of_old_gateway() {
+    has_role gateway || return 0
+    if condor_is_current; then coming=$(version_of condor); else coming=$(condor_candidate | sed 's/^condor.//'); fi
+    coming=${coming:-$(records series)}
+    [ -z "$coming" ] || [ "${coming%%.*}" -ge $DELEGATING_SERIES ] ||
+        say "warning: this gateway's HTCondor, $coming, may not receive the proxies that pilots carry;" \
+            "set htcondor.series to $DELEGATING_SERIES or later"
+}
+
 converge_packages() {
+    warn_of_old_gateway
     installed=$(version_of condor) refreshed=''
     if [ -z "$installed" ]; then
         if change "install $(wanted_condor)"; then
