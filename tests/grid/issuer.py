@@ -22,8 +22,11 @@ class Issuer(ThreadingHTTPServer):
         self.key = ec.generate_private_key(ec.SECP256R1())
 
     def token(self, subject, audience):
+        return self.sign(subject, {"aud": audience, "wlcg.ver": "1.0"})
+
+    def sign(self, subject, more):
         now = int(time.time())
-        claims = {"iss": self.url, "sub": subject, "aud": audience, "scope": SCOPE, "wlcg.ver": "1.0"}
+        claims = {"iss": self.url, "sub": subject, "scope": SCOPE, **more}
         claims |= {"iat": now - 60, "nbf": now - 60, "exp": now + 7200, "jti": str(uuid.uuid4())}
         return jwt.encode(claims, self.key, "ES256", headers={"kid": "one"})
 

@@ -1,10 +1,14 @@
 """What a production site turns on, on one local pool: revocation, Check-in, monitoring and pilots."""
 
+import os
+
 import jwt
 import pytest
 
 from roost.grid import checks as doctor
+from roost.grid import unfit_nodes
 from roost.grid.local_trust import ISSUER, SCOPE
+from roost.state import write_file
 from tests.grid.apel import records, send
 from tests.grid.local_site import LocalSite
 from tests.grid.pki import VOMS
@@ -23,15 +27,24 @@ tick = "1s"
 type = "local"
 
 [groups.head]
-roles = ["manager", "gateway"]
+roles = ["manager", "gateway", "execute"]
 provider = "here"
+machines = [{{ type = "unfit", cpus = 16, memory = "64GiB" }}]
+cvmfs = ["absent.example.org"]
 
 [groups.workers]
 roles = ["execute"]
 provider = "here"
 size = {{ max = 1 }}
 idle_timeout = "1h"
-machines = [{{ type = "big", cpus = 12, memory = "64GiB" }}]
+machines = [{{ type = "big", cpus = 12, memory = "64GiB", price = 1.0 }}]
+apptainer = true
+
+[groups.undeclared]
+roles = ["execute"]
+provider = "here"
+size = {{ max = 1 }}
+machines = [{{ type = "cheap", cpus = 14, memory = "64GiB", price = 0.01 }}]
 
 [grid]
 site = "TOWER"
@@ -53,7 +66,9 @@ QUEUE = ("-name", "head-1@localhost")
 
 @pytest.fixture(scope="module")
 def site(pools):
-    return LocalSite(pools.write(POOL, name="our site"))
+    pool = pools.write(POOL, name="our site")
+    write_file(pool.directory / "bin/apptainer", "#!/bin/sh\necho APPTAINER_SUID_INSTALL=1\n", 0o755)
+    return LocalSite(pool, env={"PATH": f"{pool.directory / 'bin'}:{os.environ['PATH']}"})
 
 
 def findings(site):
@@ -150,7 +165,16 @@ def test_monitoring_reads_the_collector_with_no_identity_but_not_the_queue(site)
         assert let_in(site, **anonymous) == [False, False]
 
 
-def test_a_whole_node_pilot_starts_a_node_and_gets_all_that_its_route_allows(site):
+def test_a_node_that_lacks_a_repository_says_so_and_still_runs_the_sites_own_jobs(site):
+    [finding] = wait_until(lambda: list(unfit_nodes.findings(site.context.pool, site.context.client)))
+    assert "head-1" in finding.message and "/cvmfs/absent.example.org cannot be read" in finding.message
+
+    cluster = site.pool.submit('executable = /bin/true\nrequirements = RoostGroup == "head"\nqueue')
+
+    assert wait_until(lambda: site.pool.ads("condor_history", cluster), "the job")[0]["ExitCode"] == 0
+
+
+def test_a_whole_node_pilot_starts_a_node_that_has_what_pilots_need_and_gets_all_of_it(site):
     assert site.pool.elastic_nodes() == []
     token = check_in_token(site, eduperson_entitlement=[PILOT])
 
@@ -159,9 +183,11 @@ def test_a_whole_node_pilot_starts_a_node_and_gets_all_that_its_route_allows(sit
     query = ("-constraint", "DynamicSlot", "-af", "Cpus", "Memory")
     assert wait_until(lambda: site.pool.tool("condor_status", *query).stdout.split()) == ["12", "49152"]
     assert job["RoostVO"] == "vo.example.org"
+    assert [node.record()["group"] for node in site.pool.elastic_nodes()] == ["workers"]
     site.remove_all()
     accounting = site.pool.state.root / "accounting"
-    wait_until(lambda: list(accounting.glob("finished/history.*")), "the job's record")
+    record = accounting / f"finished/history.{job['ClusterId']}.0"
+    wait_until(record.exists, "the job's record")
     site.pool.roost("report", "apel")
     assert [job["Processors"] for job in records(send(accounting / "outgoing")[0])] == ["12"]
 

@@ -16,7 +16,7 @@ from roost.hosts import certificates
 from roost.poolfile.grid import Mapping
 from roost.providers import kinds
 from roost.render.bundle import bundle
-from roost.render.grid import identity
+from roost.render.grid import identity, pilot_needs
 from roost.render.settings import Wiring
 from tests.grid.pki import Authority
 
@@ -99,6 +99,19 @@ def test_a_job_with_no_proxy_gets_a_vo_only_where_its_account_has_one():
     lines = identity.vo_map([*shared, Mapping(fqan="/c", user="own")]).splitlines()
 
     assert [line for line in lines if "no proxy" in line] == [r"* /^own no proxy\z/ c"]
+
+
+def test_the_check_for_pilots_names_all_that_a_node_lacks(tmp_path):
+    group = pool().groups["servers"].model_copy(update={"cvmfs": ("absent.example.org",)})
+
+    done = subprocess.run(
+        ["/bin/sh", "-c", pilot_needs.script(group)], env={"PATH": tmp_path}, capture_output=True, text=True
+    )
+
+    assert (
+        done.returncode
+        and done.stdout == "/cvmfs/absent.example.org cannot be read, apptainer does not run\n"
+    )
 
 
 def test_the_sites_own_machine_attributes_are_kept():

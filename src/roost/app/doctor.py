@@ -96,9 +96,11 @@ def whole_pool(context: Context, listener: Listener = SILENT) -> Iterator[Findin
     seen = _host_and_pool(client, state.client_config, context)
     yield from (finding for finding in seen if finding.file != str(state.client_config))
     if described.with_role("gateway"):
+        from roost.grid import unfit_nodes
         from roost.grid.accounting import findings as accounting
 
         yield from accounting.findings(described, state, client)
+        yield from unfit_nodes.findings(described, client)
     effects = ["the pool neither grows nor shrinks"] * bool(described.elastic_groups)
     if keys := described.controller_keys:
         effects.append(f"no node is drained for {', '.join(keys)}")

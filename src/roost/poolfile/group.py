@@ -45,7 +45,7 @@ _Directory = Annotated[
 ]
 _LARGEST_CHECK_BYTES = 64 * 1024
 """It is handed to the node's shell as one argument."""
-_FOR_EXECUTE_NODES = ("health_check", "owners", "gpu_jobs_only", "scratch")
+_FOR_EXECUTE_NODES = ("cvmfs", "apptainer", "health_check", "owners", "gpu_jobs_only", "scratch")
 _DETAIL_OF = {
     "guest_grace": "owners",
     "health_check_every": "health_check",
@@ -156,6 +156,10 @@ class Group(Table):
     """The time between two runs of `health_check`."""
     health_check_timeout: Span = timedelta(seconds=30)
     """How long `health_check` may take."""
+    cvmfs: tuple[HostName, ...] = ()
+    """The CVMFS repositories that the nodes have. Grid jobs keep off a node that cannot read one."""
+    apptainer: Flag = False
+    """The nodes have Apptainer. Grid jobs keep off a node where it does not run."""
     benchmarks: Benchmarks | None = None
     """The speed of these nodes, for grid accounting."""
     ssh: Ssh | None = None

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from roost.model.pool_view import UNCHECKED
 from roost.poolfile import Group, Pool
+from roost.render.grid import pilot_needs
 from roost.render.knob import Knob, append, command, literal, passing_refusal
 
 CLOSED = "RoostClosed"
@@ -28,6 +29,8 @@ class NodeCheck(NamedTuple):
     script: str
     every_s: int = 60
     timeout_s: int = 30
+    closes: bool = True
+    """If not, a failure is only advertised, for the jobs that it concerns to keep away."""
 
 
 def checks_of(pool: Pool, group: Group) -> Iterator[NodeCheck]:
@@ -37,6 +40,10 @@ def checks_of(pool: Pool, group: Group) -> Iterator[NodeCheck]:
             round(span.total_seconds()) for span in (group.health_check_every, group.health_check_timeout)
         )
         yield NodeCheck("Health", "health check", script.text, every_s, timeout_s)
+    if pilot_needs.declared(group):
+        # An elastic node is better replaced than kept for other jobs.
+        script_text = pilot_needs.script(group)
+        yield NodeCheck(pilot_needs.CHECK, "check for pilots", script_text, closes=group.elastic)
 
 
 def knobs(pool: Pool, group: Group) -> Iterator[Knob]:
@@ -63,7 +70,8 @@ def _failure(check: NodeCheck) -> str:
     verdict, oldest_s = f"MY.{_attribute(check)}", check.every_s + check.timeout_s + _LATE_S
     stopped = literal(f"its {check.title} has stopped running")
     stale = f"(time() - {verdict}At > {oldest_s}) =?= true"
-    return f'({verdict} != "") =?= true ? {verdict} : {stale} ? {stopped} : '
+    failed = f'({verdict} != "") =?= true ? {verdict} : ' if check.closes else ""
+    return f"{failed}{stale} ? {stopped} : "
 
 
 def _cron_job(check: NodeCheck) -> Iterator[Knob]:

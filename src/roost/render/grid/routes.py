@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from roost.poolfile import Pool
 from roost.poolfile.grid import Route
-from roost.render.grid import pilots
+from roost.render.grid import pilot_needs, pilots
 from roost.render.grid.identity import VO_OF_JOB
 from roost.render.knob import Knob, literal
 from roost.units import counted, format_mib, format_span
@@ -126,14 +126,24 @@ def _route(pool: Pool, route: Route, vos: list[str]) -> Iterator[str]:
     if route.pilots:
         yield from pilots.transform(route)
         needs.append(pilots.NEVER_STARTED)
-    if route.groups:
-        needs.append(f"member(TARGET.RoostGroup, {_list(route.groups)})")
+    needs += _nodes(pool, route)
     yield f"SET Requirements {' && '.join(needs)}"
     groups = {vo: group for vo in route.vos or vos if (group := accounting_group(pool, route, vo))}
     cases = "".join(f"RoostVO is {literal(vo)} ? {literal(group)} : " for vo, group in groups.items())
     yield f"EVALSET AcctGroup {cases}undefined"
     yield "EVALSET AcctGroupUser Owner"
     yield 'EVALSET AccountingGroup AcctGroup is undefined ? undefined : strcat(AcctGroup, ".", Owner)'
+
+
+def _nodes(pool: Pool, route: Route) -> Iterator[str]:
+    """Where some of its groups declare what pilots need, a route for pilots uses only those."""
+    usable = route.groups or tuple(pool.with_role("execute"))
+    equipped = tuple(name for name in usable if pilot_needs.declared(pool.groups[name]))
+    if groups := (equipped if route.pilots and equipped else route.groups):
+        yield f"member(TARGET.RoostGroup, {_list(groups)})"
+    if equipped:
+        # A node that is yet to be made has no verdict; one that runs takes no job until it has.
+        yield f'(TARGET.{pilot_needs.VERDICT} ?: "") == ""'
 
 
 def _unroutable(routes: tuple[Route, ...]) -> Iterator[Knob]:
