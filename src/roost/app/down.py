@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from roost.app import places, strays, this_machine
+from roost.app import admins, places, strays, this_machine
 from roost.app.context import GENERATED_FILE, Context, chosen_file, likely_state
 from roost.app.places import PoolChange
 from roost.controller.store import Store
@@ -44,6 +44,7 @@ def stop_without_file(file: Path | None, *, force: bool, dry_run: bool) -> list[
 
 def plan(context: Context, listener: Listener = SILENT, *, force: bool) -> PoolChange:
     """What `apply` would do. Without `force`, it refuses while jobs run."""
+    admins.catch_up(context)
     projects.refuse_to_abandon(context.pool, context.state)
     present = places.of(context, listener) if context.state.exists else []
     change = PoolChange.gather(present, lambda place: place.plan_removal(force=force))
@@ -57,7 +58,7 @@ def apply(context: Context, change: PoolChange, *, force: bool) -> DownResult:
     pool, result = context.pool, DownResult({}, [])
     if not change.places:
         return result
-    with places.alone(context.state, wait=pool.local or pool.all_on_this_machine):
+    with admins.turn(context):
         for place in reversed(change.places):
             place.halt(force=force)
         for place in change.places:

@@ -4,10 +4,10 @@ import dataclasses
 from datetime import timedelta
 from typing import NamedTuple
 
-from roost.app import keys, places
+from roost.app import admins, keys, places
 from roost.app.context import Context
 from roost.errors import UsageError
-from roost.hosts import credentials
+from roost.hosts import credentials, shared
 from roost.hosts.credentials import Issued, Register
 from roost.hosts.fleet import HostSet
 from roost.hosts.kit import BundleMaker
@@ -19,8 +19,6 @@ from roost.places.report import NodeReport
 from roost.poolfile import Pool
 from roost.render import script
 from roost.render.bundle import TOKEN, holds_key
-
-_SHORTEST, _LONGEST = timedelta(seconds=1), timedelta(days=3650)
 
 
 class JoinToken(NamedTuple):
@@ -61,7 +59,16 @@ def require_joinable(pool: Pool, name: str) -> None:
 def issue(context: Context, group: str, lifetime: timedelta, listener: Listener = SILENT) -> JoinToken:
     kit = keys.issuing_kit(context, listener)
     token, issued = credentials.join_token(kit.issuer, group, kit.wiring, lifetime)
+    members = filter(Roster.read(context.state).is_member, keys.holders(context))
+    shared.publish_register(context.state, list(members))
     return JoinToken(token, issued, joining_script(kit, group, token))
+
+
+def register(context: Context, listener: Listener = SILENT) -> Register:
+    """With the tokens that other admins have issued, if a manager answers."""
+    if Roster.read(context.state).hosts:
+        keys.recover(context, listener, compare=True)
+    return Register.read(context.state)
 
 
 def joining_script(kit: BundleMaker, group: str, token: str) -> str:
@@ -74,6 +81,7 @@ def plan_revocation(
     """None from a dry run that would first have to recover the list of tokens from the managers."""
     if keys.recover(context, listener, dry_run=dry_run, compare=True) and dry_run:
         return None
+    admins.refuse_older_file(context)
     token, kit = (
         Register.read(context.state).find(token_id),
         BundleMaker.of(context.pool, context.file, context.state),
@@ -95,9 +103,10 @@ def plan_revocation(
 
 
 def revoke(context: Context, revocation: Revocation, listener: Listener = SILENT) -> Failures:
-    credentials.revoke(context.state, revocation.token.id)
     if not revocation.plans:
+        credentials.revoke(context.state, revocation.token.id)
         return {}
-    with places.alone(context.state):
+    with admins.turn(context):
+        credentials.revoke(context.state, revocation.token.id)
         fleet = HostSet(dataclasses.replace(revocation.fleet.kit, issuing=True), revocation.fleet.targets)
         return told(fleet.apply(revocation.plans), listener)

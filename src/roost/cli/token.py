@@ -1,6 +1,6 @@
 """roost token"""
 
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from enum import StrEnum
 from typing import Annotated
 
@@ -8,12 +8,13 @@ import typer
 
 from roost.app import tokens
 from roost.app.context import Context
-from roost.cli import options, proposals
+from roost.cli import options, proposals, rotation
 from roost.cli.listener import PRINTER
 from roost.cli.output import confirm, emit_json, err, print_table, table
 from roost.errors import UsageError
 from roost.hosts.credentials import SHORT_ID, Issued, Register
 from roost.render import script
+from roost.state.keyring import Keyring
 
 _SHORTEST, _LONGEST = timedelta(seconds=1), timedelta(days=3650)
 
@@ -38,26 +39,42 @@ def command(
     ] = TokenFormat.LINE,
     show_all: Annotated[bool, typer.Option("--list", help="List the tokens that were issued.")] = False,
     revoke: Annotated[str | None, typer.Option(metavar="ID", help="Withdraw a token.")] = None,
+    rotate: Annotated[
+        bool, typer.Option("--rotate", help="Sign with a new key. The old one is accepted until --finish.")
+    ] = False,
+    finish: Annotated[
+        bool, typer.Option("--finish", help="With --rotate: retire the old key, and every token from it.")
+    ] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="With --rotate: go on although that shuts some machines out.")
+    ] = False,
     dry_run: options.DryRun = False,
     yes: options.Yes = False,
     as_json: options.Json = False,
     file: options.File = None,
 ) -> None:
-    """Issue a token with which machines join an execute-only group, list the tokens, or revoke one.
+    """Issue a token with which machines join an execute-only group, list or revoke tokens, or change the key.
 
     By default this prints one shell command, token included, to paste into a terminal or any fleet tool.
     Its holder can offer a machine to the pool, and so receive jobs, but cannot submit or administer.
+
+    Example: roost token --rotate, and once users have new tokens, roost token --rotate --finish
     """
-    if [group is not None, show_all, revoke is not None].count(True) != 1:
-        raise UsageError("say what to do", "Give one of GROUP, --list and --revoke ID.")
+    if [group is not None, show_all, revoke is not None, rotate].count(True) != 1:
+        raise UsageError("say what to do", "Give one of GROUP, --list, --revoke ID and --rotate.")
+    if (finish or force) and not rotate:
+        raise UsageError("--finish and --force go with --rotate")
     context = Context.open(file)
+    if rotate:
+        rotation.rotate(context, finish=finish, force=force, dry_run=dry_run, yes=yes, as_json=as_json)
+        return
     tokens.require_own_key(context.pool)
     if group is not None:
         _issue(context, context.group_named(group), _span(lifetime), format, as_json, dry_run)
     elif revoke is not None:
         _revoke(context, revoke, dry_run, yes)
     else:
-        _list(Register.read(context.state), as_json)
+        _list(tokens.register(context, PRINTER), Keyring.read(context.state), as_json)
 
 
 def _span(text: str) -> timedelta:
@@ -76,7 +93,13 @@ def _issue(
         return
     token, issued, text = tokens.issue(context, name, lifetime, PRINTER)
     if as_json:
-        emit_json({**_describe(issued), "token": token, "command": script.one_line(text)})
+        emit_json(
+            {
+                **_describe(issued, Keyring.read(context.state)),
+                "token": token,
+                "command": script.one_line(text),
+            }
+        )
         return
     typer.echo(
         {
@@ -91,15 +114,14 @@ def _issue(
     )
 
 
-def _describe(token: Issued) -> dict[str, str | None]:
-    expired = token.expires is not None and token.expires < datetime.now(UTC)
-    state = "revoked" if token.revoked else "expired" if expired else "valid"
+def _describe(token: Issued, keyring: Keyring) -> dict[str, str | None]:
+    state = "revoked" if token.revoked else "expired" if token.has_expired(keyring) else "valid"
     return {**token.model_dump(mode="json", exclude={"revoked", "rendered"}), "state": state}
 
 
-def _list(register: Register, as_json: bool) -> None:
+def _list(register: Register, keyring: Keyring, as_json: bool) -> None:
     if as_json:
-        emit_json({"tokens": [_describe(token) for token in register.tokens]})
+        emit_json({"tokens": [_describe(token, keyring) for token in register.tokens]})
         return
     rows = [
         (
@@ -111,7 +133,7 @@ def _list(register: Register, as_json: bool) -> None:
         )
         for t in register.tokens
     ]
-    states = [_describe(token)["state"] for token in register.tokens]
+    states = [_describe(token, keyring)["state"] for token in register.tokens]
     columns = ("ID", "GROUP", "FOR", "ISSUED", "EXPIRES", "STATE")
     print_table(table(columns, [(*row, state) for row, state in zip(rows, states, strict=True)]))
 

@@ -37,6 +37,9 @@ def command(
     force: Annotated[
         bool, typer.Option("--force", help="Try a change at once on a busy canary, whose jobs are evicted.")
     ] = False,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Apply this file although it undoes another admin's changes.")
+    ] = False,
     dry_run: options.DryRun = False,
     yes: options.Yes = False,
 ) -> None:
@@ -44,6 +47,8 @@ def command(
 
     Run it again after changing the file; when nothing has changed, it does nothing. For servers and cloud
     projects it shows its changes and asks first. A local pool never asks.
+
+    Example, to take back what another admin applied: git revert HEAD && roost up --overwrite
     """
     if more and not only:
         raise UsageError(
@@ -51,7 +56,7 @@ def command(
         )
     scope = Scope((*(only or ()), *(more or ())), force)
     request, context = UpRequest(not no_controller, allow_undersized, replace, scope), open_pool(file)
-    change = up.plan(context, request, PRINTER, dry_run=dry_run)
+    change = up.plan(context, request, PRINTER, dry_run=dry_run, overwrite=overwrite)
     if change is None:
         return
     if not context.pool.all_on_this_machine:

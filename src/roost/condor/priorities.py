@@ -1,10 +1,10 @@
-"""Sets users' priority factors, which live in the negotiator's own records and not in its configuration."""
+"""Users' priorities, which live in the negotiator's own records and not in its configuration."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container, Sequence
 from pathlib import Path
 
 import tenacity
-from pydantic import Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from roost.errors import RoostError
 from roost.poolfile import Pool
@@ -28,6 +28,61 @@ class _FactorsSet(StateRecord):
         return state.root / "priority-factors.json"
 
 
+class Standing(BaseModel):
+    """What the negotiator remembers of one submitter."""
+
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    name: str = Field(pattern=r"^[^\s-]\S*@\S+$")
+    effective_priority: float = Field(ge=0)
+    factor: float = Field(ge=0)
+    usage_s: float = Field(ge=0)
+    began: int = Field(ge=0)
+    """When its usage was first counted, or 0."""
+    ceiling: int = -1
+    floor: int = 0
+
+    @property
+    def priority(self) -> float:
+        return max(0.5, self.effective_priority / (self.factor or 1))
+
+
+def standings(run: Run) -> list[Standing]:
+    rows = _rows(
+        run, "Priority", "PriorityFactor", "WeightedAccumulatedUsage", "BeginUsageTime", "Ceiling", "Floor"
+    )
+    return [
+        Standing.model_validate(
+            {k: v for k, v in zip(Standing.model_fields, row, strict=True) if v != "undefined"}
+        )
+        for row in rows
+        if len(row[0].split()) == 1 and not row[0].startswith("-")  # condor_userprio could not set these.
+    ]
+
+
+def reinstating(
+    saved: Sequence[Standing], live: Sequence[Standing], in_pool_file: Container[str]
+) -> list[tuple[str, ...]]:
+    """The commands that give back the past of each submitter whose record has since begun anew."""
+    current = {each.name: each for each in live}
+    commands: list[tuple[str, ...]] = []
+    for old in saved:
+        blank = Standing(name=old.name, effective_priority=0, factor=0, usage_s=0, began=0)
+        now = current.get(old.name, blank)
+        if now is not blank and (not old.began or 0 < now.began <= old.began):
+            continue
+        settings = {
+            "factor": old.factor if old.factor >= 1 and old.name not in in_pool_file else None,
+            "ceiling": old.ceiling if old.ceiling > 0 else None,
+            "floor": old.floor if old.floor > 0 else None,
+            "prio": old.priority if old.priority > now.priority else None,
+            "accum": old.usage_s + now.usage_s if old.began else None,
+            "begin": old.began or None,  # Last, as it marks the submitter as done.
+        }
+        commands += [("condor_userprio", f"-set{k}", old.name, str(v)) for k, v in settings.items() if v]
+    return commands
+
+
 def apply(pool: Pool, state: StateDir, run: Run) -> list[str]:
     """Make the negotiator agree with the pool file, and say what changed.
 
@@ -36,7 +91,7 @@ def apply(pool: Pool, state: StateDir, run: Run) -> list[str]:
     wanted, ours = fairshare.priority_factors(pool), set(_FactorsSet.read(state).submitters)
     if not wanted and not ours:
         return []
-    current = _current(run)
+    current = {name: float(factor) for name, factor in _rows(run, "PriorityFactor")}
     if dropped := ours - wanted.keys():
         default = float(run("condor_config_val", "-negotiator", "DEFAULT_PRIO_FACTOR"))
         targets = dict.fromkeys(sorted(dropped), default) | wanted
@@ -60,7 +115,8 @@ def apply(pool: Pool, state: StateDir, run: Run) -> list[str]:
     wait=tenacity.wait_fixed(1),
     reraise=True,
 )
-def _current(run: Run) -> dict[str, float]:
+def _rows(run: Run, *attributes: str) -> list[list[str]]:
+    """Each submitter's name, and then those."""
     # By default the tool reads the collector's copy, which lags.
-    rows = run("condor_userprio", "-negotiator", "-allusers", "-af:t", "Name", "PriorityFactor").splitlines()
-    return {name: float(factor) for name, _, factor in (row.partition("\t") for row in rows) if "@" in name}
+    lines = run("condor_userprio", "-negotiator", "-allusers", "-af:t", "Name", *attributes).splitlines()
+    return [row for line in lines if "@" in (row := line.split("\t"))[0]]

@@ -18,6 +18,7 @@ from roost.state.directory import FORMAT
 from roost.state.keyring import KEY_NAME, Keyring
 
 PROGRAM = "/opt/roost/bin/roost"
+PYTHON = "/opt/roost/venv/bin/python"
 POOL_FILE = "/etc/roost/pool.toml"
 STATE = StateDir(Path("/var/lib/roost/state"))
 UNIT = "roost-controller.service"

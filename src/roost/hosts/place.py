@@ -7,7 +7,7 @@ from pathlib import Path
 
 from roost.condor import priorities
 from roost.errors import RoostError
-from roost.hosts import controller, drift, recovery, retirement, ssh
+from roost.hosts import controller, drift, retirement, ssh
 from roost.hosts.credentials import Register
 from roost.hosts.fleet import HostSet, Results
 from roost.hosts.kit import BundleMaker
@@ -55,7 +55,6 @@ class SshHosts(Place):
         if self._pool.htcondor.collectors:
             return failures
         fleet.kit.write_client_config()
-        recovery.deposit(self._pool, self._state, fleet.targets)
         if any(fleet.roster.is_member(manager) for manager in fleet.with_role("manager")):
             for change in priorities.apply(self._pool, self._state, fleet.on_a_manager):
                 self._listener.say(change)

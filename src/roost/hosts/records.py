@@ -1,6 +1,9 @@
 """The record of which hosts `up` has configured."""
 
+import re
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Self
 
 from pydantic import BaseModel, Field
 
@@ -10,6 +13,7 @@ from roost.state.record import StateRecord
 
 HOST_RECORDS = "/var/lib/roost/host"
 """Where each host keeps roost's records of it."""
+_PLAIN = re.compile(r"\w[\w.@:,\[\]-]*")
 
 
 class Visited(BaseModel):
@@ -34,6 +38,20 @@ class Roster(StateRecord):
     @classmethod
     def path(cls, state: StateDir) -> Path:
         return state.root / "hosts.json"
+
+    def reached_by(self, targets: Sequence[Target]) -> Self:
+        """Another machine's roster, for use here. Its ssh options, which can name commands, are not taken."""
+        ours, hosts = {target.name: target for target in targets}, {}
+        for name, host in self.hosts.items():
+            theirs = host.target
+            jump = theirs.ssh_options if theirs.ssh_options[:-1] == ("-J",) else ()
+            if name in ours:
+                hosts[name] = host.model_copy(update={"target": ours[name]._replace(group=theirs.group)})
+            elif all(map(_PLAIN.fullmatch, (name, *jump[1:], theirs.user or "root"))):
+                hosts[name] = host.model_copy(
+                    update={"target": Target(name, theirs.group, name, jump, theirs.user)}
+                )
+        return self.model_copy(update={"hosts": hosts})
 
     def is_member(self, target: Target) -> bool:
         known = self.hosts.get(target.name)

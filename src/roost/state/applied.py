@@ -16,6 +16,10 @@ def record(state: StateDir, file: Path, text: str) -> None:
     write_file(state.root / _ORIGIN, _origin(state, file))
 
 
+def text(state: StateDir) -> str | None:
+    return poolfile.read(state.root / _TEXT) if (state.root / _TEXT).exists() else None
+
+
 def likely_state(file: Path) -> StateDir:
     """Where a file that cannot be loaded seems to keep its state."""
     named = os.path.expanduser(salvage(file, "state_dir") or DEFAULT_NAME)  # noqa: PTH111 (never raises)

@@ -121,15 +121,15 @@ class StateDir:
             )
         return dict(identity)
 
-    def create(self) -> None:
-        """Make the directory and the pool's id, unless they are there."""
+    def create(self, pool_id: str | None = None) -> None:
+        """Make the directory and the pool's id, unless they are there. A pool that exists gives its own."""
         try:
             self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
             if not self.exists:
                 self._claim()
             with self.lock("create"):
                 if not self.exists:
-                    identity = {"format": FORMAT, "id": secrets.token_hex(4)}
+                    identity = {"format": FORMAT, "id": pool_id or secrets.token_hex(4)}
                     write_file(
                         self._identity_file, json.dumps(identity | ({"name": self.name} if self.name else {}))
                     )

@@ -87,6 +87,13 @@ class Issuer:
                 write_file(self.key_file, new_key())
             write_file(self.state.root / _KEY_MADE, "")
 
+    def adopt(self, keyring: Keyring) -> None:
+        """Keys that were made elsewhere."""
+        if keyring.step:
+            keyring.write(self.state)
+        else:
+            write_file(self.key_file, keyring.files()[KEY_NAME])
+
     def lost_key(self, detail: str = "") -> StateUnavailable:
         return StateUnavailable(
             f"the pool's signing key {self.key_file} is lost{detail}",

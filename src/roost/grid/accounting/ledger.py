@@ -105,6 +105,17 @@ class Ledger:
         rows = self._database.execute(query, {"month": month.key, "until": until})
         return {host: Tally(*numbers) for host, *numbers in rows}
 
+    def take_in(self, backup: Path) -> None:
+        """Add the jobs of another copy. They count as unsent, unless this ledger had none of its own."""
+        empty = self._database.execute("SELECT 1 FROM jobs LIMIT 1").fetchone() is None
+        self._database.execute("ATTACH ? AS saved", (str(backup),))
+        columns = f"{'number, ' * empty}month, {_COLUMNS}"
+        rows = f"SELECT {columns} FROM saved.jobs ORDER BY number"
+        self._database.execute(f"INSERT OR IGNORE INTO main.jobs ({columns}) {rows}")
+        if empty:
+            self._database.execute("REPLACE INTO main.sent SELECT kind, destination, number FROM saved.sent")
+        self.commit()
+
     def commit(self) -> None:
         if not self.dry_run:
             self._database.commit()
