@@ -241,6 +241,12 @@ class Network:
             host._provision((self.directory / "key.pub").read_text(), (self.directory / "hosts").read_text())
         return host
 
+    def reinstall(self, host: Host) -> None:
+        """Lose its disk. It comes back as a new host does, with the name and address that it had."""
+        host.kill()
+        shutil.rmtree(host._directory)
+        host._provision((self.directory / "key.pub").read_text(), (self.directory / "hosts").read_text())
+
     def spawn(self, command: list[str | Path]) -> subprocess.Popen[str]:
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         options = {"text": True, "start_new_session": True, "umask": 0o022}
