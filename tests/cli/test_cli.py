@@ -1,11 +1,17 @@
+import functools
 import json
+import os
+import shlex
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
+import typer
 
 import roost as package
-from roost.cli.app import VERBS
+from roost.cli.app import VERBS, build
+from roost.cli.examples import EXAMPLES
 from roost.providers import kinds
 from roost.state import StateDir
 from tests.support.pools import pool_text, roost
@@ -28,9 +34,36 @@ def test_help_lists_every_verb_and_loads_nothing_heavy(tmp_path):
     assert not loaded & {"pydantic", "rich.console", "flask", "htcondor2", "google"}
 
 
-def test_shell_completion_offers_a_verbs_options(tmp_path):
-    asking = {"_ROOST_COMPLETE": "complete_bash", "COMP_WORDS": "roost up --no", "COMP_CWORD": "2"}
-    assert roost(cwd=tmp_path, env=asking).stdout.split() == ["--no-controller"]
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [("roost up --no", "--no-controller"), ("roost sim", "simulate"), ("roost report usage --cs", "--csv")],
+)
+def test_the_script_for_bash_completes_verbs_and_options(typed, offered):
+    script = f"""
+        source <(roost --show-completion bash)
+        COMP_WORDS=({typed}) COMP_CWORD={typed.count(" ")}
+        _roost_completion roost
+        echo "${{COMPREPLY[@]}}"
+    """
+    env = {
+        "PATH": f"{Path(sys.executable).parent}:{os.defpath}",
+        "_TYPER_COMPLETE_TEST_DISABLE_SHELL_DETECTION": "1",
+    }
+    assert subprocess.check_output(["bash", "-c", script], env=env, text=True).split() == [offered]
+
+
+def test_zsh_is_offered_a_verbs_options(tmp_path):
+    asking = {"_ROOST_COMPLETE": "complete_zsh", "_TYPER_COMPLETE_ARGS": "roost up --no"}
+    assert "--no-controller" in roost(cwd=tmp_path, env=asking).stdout
+
+
+def test_each_example_is_in_its_verbs_help_and_parses():
+    root = typer.main.get_command(build())
+    for verb, shown in EXAMPLES.items():
+        command = functools.reduce(lambda family, word: family.commands[word], verb.split(), root)
+        for words in shown:
+            command.make_context(verb, shlex.split(words))
+            assert f"roost {verb} {words}" in command.get_help(typer.Context(command))
 
 
 def test_init_writes_a_pool_the_size_of_this_machine_and_never_overwrites(tmp_path):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import typer
 
-from roost.cli import app
+from roost.cli import app, examples
 from roost.poolfile.schema import json_schema
 from roost.providers import kinds
 
@@ -87,6 +87,7 @@ def commands():
             inspect.cleandoc(command.help).replace("\b\n", ""),
             "",
         ]
+        lines += ["```sh", *shown, "```", ""] if (shown := examples.lines(verb)) else []
         rows = [f"| `{name}` | {_cell(p.help or '')} |" for p, name in zip(arguments, names, strict=True)]
         for option in (p for p in command.params if p not in arguments and not p.hidden):
             value = "" if option.is_flag else f" {option.metavar or option.name.upper()}"

@@ -11,6 +11,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from roost import __version__
+from roost.cli import examples
 from roost.errors import RoostError
 
 # Each verb's function is `command` in the module of its name, unless another is given after a colon.
@@ -98,22 +99,30 @@ def build(wanted: Callable[[str], bool] = lambda verb: True) -> typer.Typer:
         family, _, name = verb.rpartition(" ")
         function = _load(target) if wanted(verb) else _listed_only
         settings = {"allow_interspersed_args": False} if verb == "exec" else {}
-        families.get(family, app).command(name, short_help=summary, context_settings=settings)(function)
+        families.get(family, app).command(
+            name, short_help=summary, epilog=examples.epilog(verb), context_settings=settings
+        )(function)
     for name, family_app in families.items():
         app.add_typer(family_app, name=name)
     return app
 
 
+def _words() -> list[str]:
+    """Those after `roost`. A shell that asks for completions gives them in a variable."""
+    if "_ROOST_COMPLETE" in os.environ:
+        return os.environ.get("COMP_WORDS", os.environ.get("_TYPER_COMPLETE_ARGS", "")).split()[1:]
+    return sys.argv[1:]
+
+
 def main() -> None:
     gc.set_threshold(100_000)  # By default, a tenth of start-up goes on collecting what imports have made.
-    words = [word for word in sys.argv[1:] if word != "--"]
-    completing = "_ROOST_COMPLETE" in os.environ
+    words = [word for word in _words() if word != "--"]
     # However a command is told to end, it takes back what it has begun, as on Ctrl-C.
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) is not signal.SIG_IGN:  # As under nohup.
             signal.signal(number, signal.default_int_handler)
     try:
-        build(lambda verb: completing or verb.split() == words[: len(verb.split())])(prog_name="roost")
+        build(lambda verb: verb.split() == words[: len(verb.split())])(prog_name="roost")
     except RoostError as error:
         _fail(error)
     except OSError as error:
