@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import re
 import signal
 import subprocess
 import sys
@@ -11,6 +12,8 @@ from collections import Counter
 import pytest
 from playwright.sync_api import expect
 
+from roost.condor import activity
+from roost.condor.bindings import Bindings
 from roost.controller import supervisor
 from roost.monitor.journal import HistoryDatabase
 from tests.support.pools import pool_text
@@ -206,7 +209,7 @@ def test_each_job_is_counted_once_across_a_crash(pool):
     crashed = supervisor.find(pool.state.root, "controller")
     os.kill(crashed.pid, signal.SIGKILL)
     wait_until(lambda: supervisor.find(pool.state.root, "ticking") not in (None, crashed))
-    pool.submit(SLEEP.replace("900", "0") + "queue")
+    pool.submit(SLEEP.replace("900", "0") + "accounting_group = Bio.lab\nqueue")
     wait_until(lambda: sum(amounts.jobs for amounts in recorded(pool).values()) >= 4)
 
     ran = [job for job in pool.ads("condor_history") if "JobStartDate" in job]
@@ -219,6 +222,27 @@ def test_each_job_is_counted_once_across_a_crash(pool):
     assert total["lost_core_hours"] * 3600 >= removed["RemoteWallClockTime"] - 0.1 > 0
     assert total["core_hours"] > 0
     assert total["cost"] == pytest.approx(0.05 * (total["core_hours"] + total["idle_core_hours"]), rel=0.1)
+
+    charged = pool.json("report", "usage", "--by", "month,accounting-group")
+    assert {row["accounting_group"]: row["jobs"] for row in charged["rows"]} == {None: 3, "bio.lab": 1}
+    held_s = sum(job["RemoteWallClockTime"] * job["CpusProvisioned"] for job in ran)
+    assert charged["total"]["core_hours"] * 3600 == pytest.approx(held_s, abs=0.01)
+    assert charged["total"]["cost"] == pytest.approx(0.05 * held_s / 3600, abs=1e-6)
+    assert charged["total"]["efficiency"] < 0.5 and len(charged["omissions"]) == 1
+
+
+def test_jobs_that_have_gone_from_the_history_are_not_missed_in_silence(pool):
+    oldest = pool.ads("condor_history")[-1]["GlobalJobId"]
+    cursors = {oldest.partition("#")[0]: oldest}
+    (history,) = pool.state.nodes.glob("*/spool/history")
+    with Bindings(pool.context.client) as bindings:
+        assert bindings.call(activity.finished, cursors, 0)[2] == []
+        history.write_bytes(re.findall(rb"(?s).*?\n\*\*\*[^\n]*\n", history.read_bytes())[-1])
+        assert [gap.queue for gap in bindings.call(activity.finished, cursors, 0)[2]] == list(cursors)
+
+    assert (
+        "3 of the 4 that were recorded are missing" in pool.roost("report", "usage", "--by", "batch").stderr
+    )
 
 
 def test_a_pool_that_is_down_says_so_and_keeps_its_usage(pool):

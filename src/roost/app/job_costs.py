@@ -9,7 +9,7 @@ from roost.errors import RoostError
 from roost.model.job_result import JobResult
 from roost.model.resources import Resources
 from roost.model.supply import Offering
-from roost.monitor.usage import NodeGroups, share_of
+from roost.monitor.usage import NodeGroups, lowest_rate
 
 
 class JobPricer:
@@ -33,9 +33,5 @@ class JobPricer:
         key = self._known.get(job.node.partition(".")[0])
         exact = [each for each in self._offerings if each.key == key]
         fitting = [each for each in self._offerings if each.group == group and each.resources.holds(held)]
-        rates = [
-            each.cost_per_hour * min(1, share_of(held, each.resources))
-            for each in exact or fitting
-            if each.cost_per_hour is not None
-        ]
-        return replace(job, cost=round(min(rates) * job.wall_s / 3600, 9)) if rates else job
+        rate = lowest_rate(held, exact or fitting)
+        return job if rate is None else replace(job, cost=round(rate * job.wall_s / 3600, 9))

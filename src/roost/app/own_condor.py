@@ -3,7 +3,8 @@
 import os
 import pwd
 import shutil
-from dataclasses import replace
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from roost import engine
@@ -12,6 +13,8 @@ from roost.condor.knobs import NO_CONFIG
 from roost.doctor import source
 from roost.engine import account
 from roost.places.listener import Listener
+from roost.poolfile import Group, Pool
+from roost.poolfile.site import Users
 
 
 def own_config() -> Path | None:
@@ -31,6 +34,39 @@ def own_client(*, fetch: Listener | None = None) -> Client:
             with fetch.progress() as show:
                 tools = engine.ensure(None, show)
     return with_account(Client(None if own_config() else NO_CONFIG, tools))
+
+
+@dataclass(frozen=True)
+class OwnPool:
+    """The roost pool that this host is in, as far as an ordinary user can know it."""
+
+    client: Client
+    id: str
+    domain: str
+
+    @property
+    def pool(self) -> Pool:
+        return self.with_groups(())
+
+    def with_groups(self, names: Iterable[str]) -> Pool:
+        """A stand-in for the pool file. It is not checked, as no part of it is deployed."""
+        workers = Group.model_construct(roles=("execute",))
+        return Pool.model_construct(
+            schema_version=1,
+            name=self.domain.removesuffix(".roost.internal"),
+            users=Users.model_construct(domain=self.domain),
+            groups=dict.fromkeys(names, workers),
+        )
+
+
+def own_pool() -> OwnPool | None:
+    """None unless roost configured this host's HTCondor."""
+    if not (own_config() and shutil.which("condor_config_val")):
+        return None
+    client = own_client()
+    done = client.run("condor_config_val", "RoostPool", "UID_DOMAIN")
+    values = [line.strip('" ') for line in done.stdout.splitlines()]
+    return OwnPool(client, *values) if done.returncode == 0 and len(values) == 2 else None
 
 
 def with_account(client: Client) -> Client:

@@ -1,10 +1,14 @@
 """`report jobs`: the jobs that have ended, from HTCondor's history and from the stored runs."""
 
+import getpass
+import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 
 from roost.app.context import Context
 from roost.app.job_costs import JobPricer
+from roost.app.own_condor import OwnPool
 from roost.app.runs import record
 from roost.app.runs.record import StoredRun
 from roost.condor import past_jobs
@@ -12,19 +16,50 @@ from roost.condor.bindings import Bindings
 from roost.condor.client import Client
 from roost.condor.knobs import NO_CONFIG
 from roost.condor.past_jobs import PastJob
-from roost.errors import RoostError
+from roost.errors import RoostError, StateUnavailable
 from roost.model.job_result import JobState
 from roost.monitor.census import short_name
+from roost.monitor.journal import HistoryDatabase
 from roost.monitor.usage import day_of
 from roost.places.listener import Listener
+from roost.render.knob import string
 
 _READ_S = 300
 
 
 def between(
-    context: Context, first_day: str | None, last_day: str | None, listener: Listener
-) -> list[PastJob]:
-    """Those that ended on these days, in order of their ids."""
+    source: Context | OwnPool, first_day: str | None, last_day: str | None, listener: Listener
+) -> tuple[list[PastJob], list[str]]:
+    """Those that ended on these days, in order of their ids; and what is known to be left out."""
+    first, last = first_day or "", last_day or "9"
+    found = (
+        _own(source, first_day, listener)
+        if isinstance(source, OwnPool)
+        else _all(source, first_day, listener)
+    )
+    jobs = [job for job in found if first <= day_of(job.ended) <= last]
+    jobs.sort(key=lambda job: (job.result.cluster, job.result.process, job.queue))
+    cut = "HTCondor's history holds only the latest jobs"
+    if isinstance(source, OwnPool):
+        oldest = min((day_of(job.ended) for job in found), default=None)
+        return jobs, [
+            f"{cut}, and has none of yours from before {oldest}"
+        ] if oldest and first < oldest else []
+    with suppress(StateUnavailable):
+        counted = sum(each.jobs for _, each in HistoryDatabase(source.state).usage((), first, last))
+        if (missing := round(counted) - sum(bool(job.result.node) for job in jobs)) > 0:
+            return jobs, [f"{cut}: {missing:,} of the {counted:,.0f} that were recorded are missing"]
+    return jobs, []
+
+
+def _own(own: OwnPool, first_day: str | None, listener: Listener) -> list[PastJob]:
+    """As for `why`, root's jobs are everyone's."""
+    whose = "true" if os.geteuid() == 0 else f"Owner =?= {string(getpass.getuser())}"
+    jobs = _in_pool(own.client, first_day, whose, listener)
+    return [job._replace(user=short_name(own.pool, job.user)) for job in jobs]
+
+
+def _all(context: Context, first_day: str | None, listener: Listener) -> list[PastJob]:
     runs = record.all_runs(context.state)
     pricer = JobPricer(context, {node: key for run in runs for node, key in run.submission.offerings.items()})
     jobs = {
@@ -41,8 +76,7 @@ def between(
             jobs[key] = ours
         elif jobs[key].result.state is JobState.REMOVED:
             jobs[key] = jobs[key]._replace(result=ours.result)
-    chosen = (job for job in jobs.values() if (first_day or "") <= day_of(job.ended) <= (last_day or "9"))
-    return sorted(chosen, key=lambda job: (job.result.cluster, job.result.process, job.queue))
+    return list(jobs.values())
 
 
 def _history(context: Context, first_day: str | None, listener: Listener, *, has_runs: bool) -> list[PastJob]:
@@ -50,15 +84,19 @@ def _history(context: Context, first_day: str | None, listener: Listener, *, has
         files = sorted(context.state.nodes.glob("*/spool/history*"))
         with Bindings(Client(NO_CONFIG)) as bindings:
             return bindings.call(past_jobs.in_files, files, timeout=_READ_S) if files else []
-    start = datetime.fromisoformat(first_day).replace(tzinfo=UTC).timestamp() if first_day else 0
     try:
-        with Bindings(context.client) as bindings:
-            jobs, silent = bindings.call(past_jobs.in_pool, start, timeout=_READ_S)
+        return _in_pool(context.client, first_day, "true", listener)
     except RoostError as error:
         if not has_runs:
             raise
         listener.say(f"warning: only the jobs of `roost run` are listed: {error}")
         return []
+
+
+def _in_pool(client: Client, first_day: str | None, which: str, listener: Listener) -> list[PastJob]:
+    start = datetime.fromisoformat(first_day).replace(tzinfo=UTC).timestamp() if first_day else 0
+    with Bindings(client) as bindings:
+        jobs, silent = bindings.call(past_jobs.in_pool, start, which, timeout=_READ_S)
     for queue, why in silent.items():
         listener.say(f"warning: the jobs of {queue} are left out: {why.reason}")
     return jobs

@@ -22,7 +22,7 @@ def on_a_manager(
 ) -> int | None:
     """The exit status; None if no manager was given a controller from here."""
     done = _run(context, arguments, listener, terminal=terminal)
-    return done and done.returncode
+    return done.returncode if done else None
 
 
 def findings_of_a_manager(context: Context, verb: str, listener: Listener) -> list[Finding] | None:

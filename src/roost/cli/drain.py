@@ -48,10 +48,6 @@ def command(
 
     A node that `roost up` configured stays closed through restarts, reboots and `up`, until --cancel.
     A reboot that stopped or was interrupted goes on when the command is run again.
-
-    \b
-    roost drain 'lab[01-08]' --reason 'new disks'
-    roost drain servers --reboot --at-once 4 --timeout 20m --except lab07
     """
     if cancel and (reboot or reason is not None):
         raise UsageError("--cancel goes with neither --reboot nor --reason", "Alone, it also ends a reboot.")

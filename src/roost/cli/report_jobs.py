@@ -9,7 +9,7 @@ from roost.app import past_jobs
 from roost.app.runs.result import total_cost
 from roost.cli.days import Since, Until, days_between
 from roost.cli.listener import PRINTER
-from roost.cli.opening import open_pool
+from roost.cli.opening import open_or_own
 from roost.cli.options import File, Json
 from roost.cli.output import emit_json, err, print_table, table
 from roost.condor.past_jobs import PastJob
@@ -34,9 +34,12 @@ def command(since: Since = None, until: Until = None, file: File = None, as_json
     """List the jobs that have ended: how, what they used, and what they cost.
 
     It also works after the pool has stopped. Days are in UTC.
+    On a submit host it needs no pool file, and then lists your own.
     """
     first, last = days_between(since, until)
-    jobs = past_jobs.between(open_pool(file, at_manager=True, or_applied=True), first, last, PRINTER)
+    jobs, omissions = past_jobs.between(open_or_own(file, or_applied=True), first, last, PRINTER)
+    for omission in omissions:
+        PRINTER.say(f"note: {omission}.")
     cost = total_cost([job.result.cost for job in jobs])
     if as_json:
         emit_json({"since": first, "until": last, "jobs": list(map(_as_json, jobs)), "cost": cost})

@@ -10,14 +10,15 @@ import typer
 from rich.console import RenderableType
 
 from roost.app.context import Context
-from roost.app.status import looks_at
+from roost.app.status import looks_as_a_user, looks_at
 from roost.cli import status_views
-from roost.cli.opening import open_pool
+from roost.cli.opening import open_or_own
 from roost.cli.options import File, Json
 from roost.cli.output import emit_json, out
 from roost.controller import loop
 from roost.errors import RoostError, UsageError
 from roost.monitor import picture
+from roost.poolfile import Pool
 
 _SHORTEST_PAUSE_S = 1.0
 _REST_FACTOR = 10
@@ -45,6 +46,7 @@ def command(
 
     It asks HTCondor and the providers itself, so it needs no controller. It exits with 1 if the pool is down
     or HTCondor does not answer. The JSON is the same for every view, and is printed even then.
+    On a submit host it needs no pool file, and then shows no prices.
     """
     if watch and as_json:
         raise UsageError("--watch and --json do not go together", "Poll /api/status, or run it in a loop.")
@@ -52,7 +54,9 @@ def command(
         if view not in (None, View.NODES):
             raise UsageError("--claimed and --available choose nodes", "Use them with `roost status nodes`.")
         view = View.NODES
-    context = open_pool(file, at_manager=True, or_applied=True)
+    source = open_or_own(file, or_applied=True)
+    if view is View.COST and not isinstance(source, Context):
+        raise UsageError("prices are in the pool file, and there is none here", "Ask the pool's admin.")
 
     def chosen(status: picture.Json) -> picture.Json:
         nodes = [
@@ -62,10 +66,10 @@ def command(
         ]
         return {**status, "nodes": nodes}
 
-    looks = looks_at(context)
+    looks = looks_at(source) if isinstance(source, Context) else looks_as_a_user(source)
     with contextlib.closing(looks):
         if watch:
-            _watch(looks, lambda status: status_views.screen(chosen(status), view), context)
+            _watch(looks, lambda status: status_views.screen(chosen(status), view), source.pool)
         status, failure = next(looks)
     if as_json:
         emit_json(chosen(status))
@@ -82,7 +86,7 @@ def _has_room(node: picture.Json) -> bool:
 def _watch(
     looks: Iterator[tuple[picture.Json, RoostError | None]],
     draw: Callable[[picture.Json], RenderableType],
-    context: Context,
+    pool: Pool,
 ) -> None:
     """On a terminal it fills the screen; in a pipe, one picture follows another."""
     from rich.live import Live
@@ -100,6 +104,6 @@ def _watch(
                     out.print(drawn, "", soft_wrap=False, sep="\n")
                 rest_s = 0 if first else _REST_FACTOR * (time.monotonic() - started)
                 first = False
-                time.sleep(max(_SHORTEST_PAUSE_S, min(loop.interval_s(context.pool), 5), min(rest_s, 60)))
+                time.sleep(max(_SHORTEST_PAUSE_S, min(loop.interval_s(pool), 5), min(rest_s, 60)))
     except KeyboardInterrupt:
         raise typer.Exit from None

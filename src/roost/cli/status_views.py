@@ -77,9 +77,8 @@ def _clock(time: float) -> str:
 
 def _heading(status: Json) -> Text:
     state = ("up", "green") if status["up"] else ("down", "red")
-    page = status["url"] or (
-        "no page: see the controller's log" if status["controller"] else "no controller is running"
-    )
+    lacking = {True: "no page: see the controller's log", False: "no controller is running"}
+    page = status["url"] or lacking.get(status["controller"], "as its users see it")
     return Text.assemble(
         (f"Pool {status['pool']} is ", "bold"),
         (state[0], f"bold {state[1]}"),

@@ -7,18 +7,21 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from roost.condor import batches, demand, observe, queues
+from roost.condor import batches, demand, observe, past_jobs, queues
 from roost.condor.ads import Ad
 from roost.condor.batches import JobBatch, StuckJobs
 from roost.condor.library import htcondor
 from roost.model import apel_standing
 from roost.model.apel_standing import ApelStanding
 from roost.model.pool_view import Unavailable
+from roost.model.resources import Resources
 from roost.render.knob import string
 
 _FINISHED = [
     *("GlobalJobId", "User", "QDate", "JobStartDate", "EnteredCurrentStatus", "LastRemoteHost"),
-    *("RemoteWallClockTime", "CommittedTime", "CpusProvisioned"),
+    *("RemoteWallClockTime", "CommittedTime", "CpusProvisioned", "MemoryProvisioned", "GPUsProvisioned"),
+    *("RemoteUserCpu", "RemoteSysCpu", "CumulativeRemoteUserCpu", "CumulativeRemoteSysCpu"),
+    *past_jobs.ACCOUNT,
 ]
 
 _APEL = list(apel_standing.ATTRIBUTES.values())
@@ -51,6 +54,18 @@ class Finished(NamedTuple):
     waited_s: float
     lost_core_s: float
     """Of runs that were evicted, held or removed, and so led to nothing."""
+    wall_s: float = 0.0
+    cpu_s: float = 0.0
+    held: Resources = Resources()
+    accounting_group: str = ""
+
+
+class HistoryGap(NamedTuple):
+    """A time for which some of a queue's finished jobs could not be read any more."""
+
+    queue: str
+    since: float
+    until: float
 
 
 def load() -> None:
@@ -95,32 +110,52 @@ def _standings(schedds: Iterable[Ad]) -> list[ApelStanding]:
     return [ApelStanding.of(machine, told[machine]) for machine in sorted(told)]
 
 
-def finished(cursors: Mapping[str, str], not_before: float) -> tuple[list[Finished], dict[str, str]]:
-    """The jobs that left each queue after the one that `cursors` names, and the new cursors."""
+def finished(
+    cursors: Mapping[str, str], not_before: float
+) -> tuple[list[Finished], dict[str, str], list[HistoryGap]]:
+    """The jobs that left each queue after the one that `cursors` names, the new cursors, and any gaps."""
 
-    def history(schedd: Any, queue: Ad) -> list[Ad]:
-        last = string(cursors.get(queue.text("name"), ""))
-        stop = f"GlobalJobId =?= {last} || EnteredCurrentStatus < {int(not_before)}"
-        return [Ad(raw) for raw in schedd.history("true", _FINISHED, since=stop)]
+    def history(schedd: Any, queue: Ad) -> tuple[list[Ad], bool]:
+        cursor = cursors.get(queue.text("name"), "")
+        last = f"GlobalJobId =?= {string(cursor)}"
+        stop = f"{last} || EnteredCurrentStatus < {int(not_before)}"
+        ads = [Ad(raw) for raw in schedd.history("true", _FINISHED, since=stop)]
+        # The history is rotated, and a schedd reads only so far back. It tells of neither.
+        return ads, bool(ads and cursor) and not list(schedd.history(last, ["GlobalJobId"], match=1))
 
-    jobs, moved = [], {}
+    jobs, moved, gaps = [], {}, []
     # A silent schedd's cursor stays, so the next call reads its jobs.
     heard, _ = queues.ask(observe.collector()[0], history).partial()
-    for queue, ads in heard:
+    for queue, (ads, cut) in heard:
+        name = queue.text("name")
         if ads:
-            moved[queue.text("name")] = ads[0].text("globaljobid")
+            moved[name] = ads[0].text("globaljobid")
+        if cut:
+            submitted = cursors[name].rpartition("#")[2]
+            since = int(submitted) if submitted.isdecimal() else not_before
+            gaps.append(HistoryGap(name, since, ads[-1].number("enteredcurrentstatus")))
         jobs += [_finished(ad) for ad in ads if ad.text("lastremotehost") and ad.number("jobstartdate")]
-    return jobs, moved
+    return jobs, moved, gaps
 
 
 def _finished(job: Ad) -> Finished:
     lost_s = max(0, job.number("remotewallclocktime") - job.number("committedtime"))
+    held = Resources(
+        cpus=int(job.number("cpusprovisioned", 1)),
+        memory_mib=int(job.number("memoryprovisioned")),
+        gpus=int(job.number("gpusprovisioned")),
+    )
+    runs = ("remote", "cumulativeremote")  # The sum over all runs may lack the last one's final update.
     return Finished(
         user=job.text("user"),
         host=job.text("lastremotehost").rpartition("@")[2],
         ended=job.number("enteredcurrentstatus"),
         waited_s=max(0, job.number("jobstartdate") - job.number("qdate")),
-        lost_core_s=lost_s * job.number("cpusprovisioned", 1),
+        lost_core_s=lost_s * held.cpus,
+        wall_s=max(0, job.number("remotewallclocktime")),
+        cpu_s=max(0, *(job.number(f"{of}usercpu") + job.number(f"{of}syscpu") for of in runs)),
+        held=held,
+        accounting_group=past_jobs.accounting_group(job),
     )
 
 

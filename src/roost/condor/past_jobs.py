@@ -11,7 +11,9 @@ from roost.condor.library import classad
 from roost.model.job_result import JobResult, JobState
 from roost.model.pool_view import Unavailable
 
+ACCOUNT = ("AcctGroup", "AccountingGroup")
 ATTRIBUTES = (
+    *ACCOUNT,
     *("ClusterId", "ProcId", "JobStatus", "ExitCode", "ExitSignal", "ExitBySignal", "HoldReason"),
     *("RemoveReason", "RemoteWallClockTime", "CommittedTime", "RemoteUserCpu", "RemoteSysCpu"),
     *("MemoryUsage", "ResidentSetSize", "ImageSize", "RequestMemory", "MemoryProvisioned", "RequestCpus"),
@@ -34,6 +36,13 @@ class PastJob(NamedTuple):
     waited_s: float = 0.0
     lost_s: float = 0.0
     """Of runs that were evicted, held or removed."""
+    accounting_group: str = ""
+
+
+def accounting_group(job: Ad) -> str:
+    """The one that the negotiator charged, which goes by AccountingGroup: GROUP.USER. It ignores case."""
+    charged, named = job.text("accountinggroup").lower(), job.text("acctgroup").lower()
+    return named if named and charged.startswith(f"{named}.") else charged.rpartition(".")[0]
 
 
 def result_of(job: Ad) -> JobResult:
@@ -66,12 +75,12 @@ def in_files(paths: Sequence[Path]) -> list[PastJob]:
     return [_past(job) for path in paths for job in _ads_in(path) if _is_users_work(job)]
 
 
-def in_pool(not_before: float) -> tuple[list[PastJob], dict[str, Unavailable]]:
+def in_pool(not_before: float, which: str = "true") -> tuple[list[PastJob], dict[str, Unavailable]]:
     """From each schedd that answers; and those that do not."""
 
     def history(schedd: Any, _: Ad) -> list[PastJob]:
         stop = f"EnteredCurrentStatus < {int(not_before)} && LeaveJobInQueue =?= false"
-        ads = map(Ad, schedd.history("true", list(ATTRIBUTES), since=stop))
+        ads = map(Ad, schedd.history(which, list(ATTRIBUTES), since=stop))
         return [_past(job) for job in ads if _is_users_work(job)]
 
     heard, silent = queues.ask(observe.collector()[0], history).partial()
@@ -109,6 +118,7 @@ def _past(job: Ad) -> PastJob:
         ended=job.number("enteredcurrentstatus"),
         waited_s=max(0, started - job.number("qdate")) if started else 0,
         lost_s=max(0, result.wall_s - job.number("committedtime")),
+        accounting_group=accounting_group(job),
     )
 
 

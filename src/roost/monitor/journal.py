@@ -13,7 +13,9 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
+from roost.condor.activity import HistoryGap
 from roost.errors import StateUnavailable
+from roost.monitor.charges import Charge, ChargeKey
 from roost.monitor.decisions import Decision
 from roost.monitor.history import RANGES, Sample, Series
 from roost.monitor.usage import DAY_S, Amounts, Key, day_of
@@ -30,21 +32,66 @@ DAYS_KEPT = 400
 MONTHS_KEPT_S = 3653 * DAY_S
 
 _SUMS = ("seconds", *Sample._fields[1:])
-_KEY = "day, user, group_name"
+
+
+@dataclass(frozen=True)
+class _DailySums:
+    """A table of amounts that are added up by day and by further keys."""
+
+    name: str
+    keys: Sequence[str]
+    amounts: Sequence[str]
+
+    @property
+    def columns(self) -> list[str]:
+        return ["group_name" if key == "group" else key for key in self.keys]
+
+    @property
+    def definition(self) -> str:
+        columns = [*(f"{name} TEXT" for name in self.columns), *(f"{name} REAL" for name in self.amounts)]
+        key = f"PRIMARY KEY ({', '.join(self.columns)})"
+        return f"CREATE TABLE {self.name} ({', '.join(columns)}, {key}) WITHOUT ROWID"
+
+    def totals(self, keys: Sequence[str], where: str) -> str:
+        """A query, with an expression in `keys` for each column."""
+        sums = [f"total({name})" for name in self.amounts]
+        order = ", ".join(str(place + 1) for place in range(len(keys)))
+        selected = ", ".join([*keys, *sums])
+        return f"SELECT {selected} FROM {self.name} WHERE {where} GROUP BY {order} ORDER BY {order}"
+
+    def add(self, database: sqlite3.Connection, sums: Mapping[Any, Sequence[float]]) -> None:
+        rows = [(*key, *amounts) for key, amounts in sums.items()]
+        _insert(database, f"INSERT INTO {self.name}", rows, self._add_on)
+
+    def thin(self, database: sqlite3.Connection, now: float) -> None:
+        old, month = "length(day) = 10 AND day < ?", (day_of(now - DAYS_KEPT * DAY_S)[:7],)
+        merged = self.totals(["substr(day, 1, 7)", *self.columns[1:]], old)
+        database.execute(f"INSERT INTO {self.name} {merged} {self._add_on}", month)
+        database.execute(f"DELETE FROM {self.name} WHERE {old}", month)
+        database.execute(f"DELETE FROM {self.name} WHERE day < ?", (day_of(now - MONTHS_KEPT_S)[:7],))
+
+    @property
+    def _add_on(self) -> str:
+        return "ON CONFLICT DO UPDATE SET " + ", ".join(f"{n} = {n} + excluded.{n}" for n in self.amounts)
+
+
+_USAGE = _DailySums("usage", Key._fields, Amounts._fields)
+_CHARGES = _DailySums("charges", ChargeKey._fields, Charge._fields)
 _TABLES = (
     f"CREATE TABLE samples (step INTEGER, time INTEGER, {', '.join(f'{name} REAL' for name in _SUMS)},"
     " PRIMARY KEY (step, time)) WITHOUT ROWID",
-    "CREATE TABLE usage (day TEXT, user TEXT, group_name TEXT,"
-    f" {', '.join(f'{name} REAL' for name in Amounts._fields)}, PRIMARY KEY ({_KEY})) WITHOUT ROWID",
+    _USAGE.definition,
     "CREATE TABLE decisions (time REAL, action TEXT, summary TEXT, reason TEXT)",
     "CREATE TABLE cursors (queue TEXT PRIMARY KEY, job TEXT)",
     "CREATE TABLE origin (began REAL)",
     f"PRAGMA user_version = {FORMAT}",
 )
-_ADD_ON = "ON CONFLICT DO UPDATE SET " + ", ".join(
-    f"{name} = {name} + excluded.{name}" for name in Amounts._fields
+# A file of the same format may lack these. Its time until then is a gap of no queue in particular.
+_CHARGE_TABLES = (
+    _CHARGES.definition,
+    "CREATE TABLE gaps (queue TEXT, since REAL, until REAL)",
+    "INSERT INTO gaps SELECT '', began, strftime('%s') FROM origin",
 )
-_TOTALS = ", ".join(f"total({name})" for name in Amounts._fields)
 
 
 class DamagedHistory(StateUnavailable):
@@ -65,6 +112,8 @@ class Notes:
     cursors: dict[str, str] = field(default_factory=dict)
     """By queue, the last finished job that was counted."""
     unsaved_usage: dict[Key, Amounts] = field(default_factory=dict)
+    unsaved_charges: dict[ChargeKey, Charge] = field(default_factory=dict)
+    unsaved_gaps: list[HistoryGap] = field(default_factory=list)
     saved: float = 0.0
 
 
@@ -91,13 +140,25 @@ class HistoryDatabase:
 
     def usage(self, by: Sequence[str], since: str = "", until: str = "9") -> list[tuple[Key, Amounts]]:
         """Totals for each value of the `Key` fields in `by`. A merged month counts as its first day."""
-        columns = dict(zip(Key._fields, _KEY.split(", "), strict=True))
-        keys = ", ".join(column if name in by else "''" for name, column in columns.items())
-        within = "substr(day || '-01', 1, 10) BETWEEN ? AND ?"
-        query = f"SELECT {keys}, {_TOTALS} FROM usage WHERE {within} GROUP BY 1, 2, 3 ORDER BY 1, 2, 3"
-        with self._open("ro") as database:
-            rows = database.execute(query, (since, until)).fetchall()
+        rows = self._totals(_USAGE, by, since, until)
         return [(Key(*map(str, row[:3])), Amounts(*row[3:])) for row in rows]
+
+    def charges(self, by: Sequence[str], since: str = "", until: str = "9") -> list[tuple[ChargeKey, Charge]]:
+        """As `usage`, of the jobs that have ended."""
+        rows = self._totals(_CHARGES, by, since, until)
+        return [(ChargeKey(*map(str, row[:4])), Charge(*row[4:])) for row in rows]
+
+    def coverage(self) -> tuple[float | None, list[HistoryGap]]:
+        """When the record began, and its gaps."""
+        with self._open("ro") as database:
+            began = min((row[0] for row in _rows(database, "origin", tuple[float])), default=None)
+            return began, _rows(database, "gaps", HistoryGap)
+
+    def _totals(self, table: _DailySums, by: Sequence[str], since: str, until: str) -> list[Any]:
+        keys = [column if key in by else "''" for key, column in zip(table.keys, table.columns, strict=True)]
+        query = table.totals(keys, "substr(day || '-01', 1, 10) BETWEEN ? AND ?")
+        with self._open("ro") as database:
+            return database.execute(query, (since, until)).fetchall()
 
     def save(self, notes: Notes, now: float) -> None:
         """All or nothing, so that a job is counted exactly when its cursor moves."""
@@ -106,7 +167,7 @@ class HistoryDatabase:
         except DamagedHistory as error:
             self.set_aside(error)
             self._save(notes, now)
-        notes.unsaved_usage, notes.saved = {}, now
+        notes.unsaved_usage, notes.unsaved_charges, notes.unsaved_gaps, notes.saved = {}, {}, [], now
 
     def set_aside(self, damage: DamagedHistory) -> None:
         with _translated(self.path):
@@ -123,9 +184,11 @@ class HistoryDatabase:
             _replace(database, "origin", [(notes.began,)])
             _replace(database, "decisions", notes.decisions)
             _replace(database, "cursors", list(notes.cursors.items()))
-            _add_usage(database, notes.unsaved_usage)
-            if day_of(now) != day_of(notes.saved):
-                _thin_usage(database, now)
+            _insert(database, "INSERT INTO gaps", notes.unsaved_gaps)
+            _USAGE.add(database, notes.unsaved_usage)
+            _CHARGES.add(database, notes.unsaved_charges)
+            for table in (_USAGE, _CHARGES) if day_of(now) != day_of(notes.saved) else ():
+                table.thin(database, now)
             database.execute("COMMIT")
 
     @contextmanager
@@ -136,10 +199,11 @@ class HistoryDatabase:
             with closing(connect(self.path, mode if there else "memory")) as database:
                 database.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
                 found = format_of(database, self.path, FORMAT)
-                for statement in _TABLES if found < 1 else ():
+                charged = database.execute("SELECT 1 FROM sqlite_master WHERE name = 'charges'").fetchone()
+                for statement in (*(_TABLES if found < 1 else ()), *(() if charged else _CHARGE_TABLES)):
                     if writing:
                         database.execute(statement)
-                    elif statement.startswith("CREATE"):
+                    elif not statement.startswith("PRAGMA"):
                         database.execute(statement.replace("TABLE", "TEMP TABLE", 1))
                 yield database
 
@@ -179,15 +243,3 @@ def _save_series(database: sqlite3.Connection, series: Series, since: float, now
     _insert(database, "REPLACE INTO samples", changed)
     stale = "DELETE FROM samples WHERE step = ? AND time NOT BETWEEN ? AND ?"
     database.execute(stale, (series.step, now - series.span - series.step, now))
-
-
-def _add_usage(database: sqlite3.Connection, usage: Mapping[Key, Amounts]) -> None:
-    _insert(database, "INSERT INTO usage", [(*key, *amounts) for key, amounts in usage.items()], _ADD_ON)
-
-
-def _thin_usage(database: sqlite3.Connection, now: float) -> None:
-    old, month = "length(day) = 10 AND day < ?", (day_of(now - DAYS_KEPT * DAY_S)[:7],)
-    merged = f"SELECT substr(day, 1, 7), user, group_name, {_TOTALS} FROM usage WHERE {old} GROUP BY 1, 2, 3"
-    database.execute(f"INSERT INTO usage {merged} {_ADD_ON}", month)
-    database.execute(f"DELETE FROM usage WHERE {old}", month)
-    database.execute("DELETE FROM usage WHERE day < ?", (day_of(now - MONTHS_KEPT_S)[:7],))

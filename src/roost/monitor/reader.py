@@ -116,8 +116,8 @@ class JobPoller:
 
     def _read_history(self) -> float:
         started, began = time.monotonic(), self._recorder.notes.began
-        jobs, moved = self._bindings.call(activity.finished, self._cursors, began, timeout=_QUERY_S)
-        if moved and self._recorder.take_finished(self._pool, jobs, moved):
+        jobs, moved, gaps = self._bindings.call(activity.finished, self._cursors, began, timeout=_QUERY_S)
+        if moved and self._recorder.take_finished(self._pool, jobs, moved, gaps):
             self._cursors.update(moved)
         return time.monotonic() - started
 

@@ -12,12 +12,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from roost.condor.activity import Activity, Finished
+from roost.condor.activity import Activity, Finished, HistoryGap
 from roost.controller import loop
 from roost.controller.tick import Seconds, Tick
 from roost.errors import StateUnavailable
 from roost.model.pool_view import DaemonFault
-from roost.monitor import decisions, picture, usage
+from roost.monitor import charges, decisions, picture, usage
 from roost.monitor.journal import MOST_DECISIONS, DamagedHistory, HistoryDatabase, Notes
 from roost.monitor.picture import Picture
 from roost.poolfile import Pool
@@ -89,9 +89,11 @@ class Recorder:
     def take_faults(self, faults: Sequence[DaemonFault]) -> None:
         self._offer(partial(self._note_faults, faults))
 
-    def take_finished(self, pool: Pool, jobs: Sequence[Finished], cursors: dict[str, str]) -> bool:
+    def take_finished(
+        self, pool: Pool, jobs: Sequence[Finished], cursors: dict[str, str], gaps: Sequence[HistoryGap] = ()
+    ) -> bool:
         """False if there is no room for them now."""
-        return self._offer(partial(self._note_finished, pool, jobs, cursors))
+        return self._offer(partial(self._note_finished, pool, jobs, cursors, gaps))
 
     def latest(self, wait_s: float = 0) -> Published | None:
         self._first.wait(wait_s)
@@ -158,8 +160,18 @@ class Recorder:
             self._faults = faults
             self._publish()
 
-    def _note_finished(self, pool: Pool, jobs: Sequence[Finished], cursors: dict[str, str]) -> None:
+    def _note_finished(
+        self, pool: Pool, jobs: Sequence[Finished], cursors: dict[str, str], gaps: Sequence[HistoryGap]
+    ) -> None:
         self._add_usage(usage.of_jobs(pool, jobs, time.time()))
+        nodes = self._published.picture.nodes if self._published else ()
+        offerings = self._seen[0].tick.snapshot.offerings if self._seen else ()
+        unsaved = self.notes.unsaved_charges
+        for key, charge in charges.of_jobs(pool, jobs, time.time(), nodes, offerings):
+            unsaved[key] = unsaved.get(key, charges.Charge()).plus(charge)
+        for gap in gaps:
+            log.warning("%s has dropped finished jobs from its history before they were counted", gap.queue)
+        self.notes.unsaved_gaps += gaps
         self.notes.cursors = {**self.notes.cursors, **cursors}
 
     def _account(self, before: Published, now: float) -> None:

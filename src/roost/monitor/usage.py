@@ -9,6 +9,7 @@ from typing import NamedTuple
 from roost.condor.activity import Finished
 from roost.model.hostnames import HostIndex
 from roost.model.resources import Resources
+from roost.model.supply import Offering
 from roost.monitor.census import NodeEntry, short_name
 from roost.monitor.history import pieces
 from roost.poolfile import Pool
@@ -76,6 +77,12 @@ def share_of(held: Resources, total: Resources) -> float:
         held.memory_mib / (total.memory_mib or 1),
         held.gpus / (total.gpus or 1),
     )
+
+
+def lowest_rate(held: Resources, offerings: Iterable[Offering]) -> float | None:
+    """What an hour of that share costs on the cheapest of them. None if none has a price."""
+    priced = ((each.cost_per_hour, each.resources) for each in offerings if each.cost_per_hour is not None)
+    return min((price * min(1, share_of(held, total)) for price, total in priced), default=None)
 
 
 def over_time(held: Rates, start: float, end: float) -> Iterator[tuple[Key, Amounts]]:
