@@ -225,7 +225,8 @@ def _totals(status: Json) -> Table:
         ),
         *map(_budget, status["budgets"]),
     ]
-    shown = (row for row in rows if row[0] != "GPUs" or gpus["total"])
+    left_out = {"GPUs": not gpus["total"], "Cost": status["controller"] is None}
+    shown = (row for row in rows if not left_out.get(row[0]))
     return _pairs([(Text(name, "bold"), bar, figures) for name, bar, figures in shown])
 
 

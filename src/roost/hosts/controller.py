@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path, PurePath
 
 from roost.hosts import wheel
-from roost.poolfile import Pool
+from roost.poolfile import Group, Pool
 from roost.render import security
 from roost.render.bundle import CONFIG_DIR, SIGNING_KEY
 from roost.render.knob import Knob, config_text, text
@@ -33,6 +33,12 @@ export ROOST_FILE={POOL_FILE} ROOST_STATE_DIR={STATE.root} PYTHONUTF8=1
 set -a
 [ ! -r /etc/roost/controller.env ] || . /etc/roost/controller.env
 exec /opt/roost/venv/bin/roost "$@"
+"""
+
+_FOR_USERS = """\
+#!/bin/sh
+# roost for this host's users. It holds no right of its own: HTCondor treats it as it does condor_q.
+PYTHONUTF8=1 exec /opt/roost/venv/bin/roost "$@"
 """
 
 _INSTALLER = """\
@@ -96,6 +102,24 @@ WantedBy=multi-user.target
 
 def part(pool: Pool, pool_text: bytes, wiring: Wiring, *, serve: bool) -> Part:
     """With `serve`, the controller runs here. Without, roost is only there for other units to call."""
+    program, build = _program(pool)
+    controller = Part(
+        files=(File(f"/etc/systemd/system/{UNIT}", _CONTROLLER_UNIT.format(build=build), service=UNIT),),
+        services=(Service(UNIT),),
+    )
+    program += Part(files=(File(PROGRAM, _WRAPPER, 0o755),))
+    return program + _copy_of_pool(pool, pool_text, wiring) + (controller if serve else Part())
+
+
+def for_users(pool: Pool, group: Group) -> Part:
+    """The program alone, with neither the pool file nor a secret."""
+    if not (pool.users.install_roost and "submit" in group.roles):
+        return Part()
+    return _program(pool)[0] + Part(files=(File("/usr/local/bin/roost", _FOR_USERS, 0o755),))
+
+
+def _program(pool: Pool) -> tuple[Part, str]:
+    """What installs roost, and the name of that build."""
     needed = sorted({spec.extra for spec in specs(pool).values() if spec.extra})
     extras = f"[{','.join(needed)}]" if needed else ""
     build = hashlib.sha256(wheel.wheel() + f"{wheel.constraints()}{extras}".encode()).hexdigest()[:16]
@@ -106,16 +130,11 @@ def part(pool: Pool, pool_text: bytes, wiring: Wiring, *, serve: bool) -> Part:
             File(f"/opt/roost/{wheel.NAME}", wheel.wheel()),
             File("/opt/roost/constraints.txt", wheel.constraints()),
             File("/opt/roost/install", installer, service=_INSTALL),
-            File(PROGRAM, _WRAPPER, 0o755),
             File(f"/etc/systemd/system/{_INSTALL}", _INSTALL_UNIT, service=_INSTALL),
         ),
         services=(Service(_INSTALL),),
     )
-    controller = Part(
-        files=(File(f"/etc/systemd/system/{UNIT}", _CONTROLLER_UNIT.format(build=build), service=UNIT),),
-        services=(Service(UNIT),),
-    )
-    return program + _copy_of_pool(pool, pool_text, wiring) + (controller if serve else Part())
+    return program, build
 
 
 def token_directory(state: StateDir) -> Path:

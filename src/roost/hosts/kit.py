@@ -71,6 +71,7 @@ class BundleMaker:
             text = read_standalone(self.pool_file, pool).encode()
             extra += controller.part(pool, text, self.wiring, serve=self.serves(group_name))
             extra += Part(secrets=(controller.KEYRING,) if self._keyring.step else ())
+        extra += controller.for_users(pool, group)
         if holds_key(group) and self._keyring.step:
             knobs.append(tools_sign_with(self._keyring.signing))
             # They name no service: HTCondor looks for keys at each handshake.

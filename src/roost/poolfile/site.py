@@ -13,6 +13,8 @@ class Users(Table):
     """The domain in users' names. By default `NAME.roost.internal`, from the pool's name."""
     run_as: Annotated[Literal["owner", "nobody"], Folded] = "nobody"
     """`owner` runs each job as its submitter, whose account must exist on every node."""
+    install_roost: bool = False
+    """Put `roost` on the submit hosts, for users' own `why`, `check`, `status` and reports."""
 
 
 class Filesystems(Table):
