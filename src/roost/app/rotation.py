@@ -10,18 +10,20 @@ from pathlib import Path
 
 from roost.app import admins, keys, up
 from roost.app.context import Context
+from roost.engine import master
 from roost.errors import RoostError, UsageError
 from roost.hosts.credentials import SHORT_ID, Issued, Register
 from roost.hosts.records import Roster
 from roost.places.canary import Scope
 from roost.places.listener import SILENT, Listener
-from roost.places.place import Failures
+from roost.places.place import Failures, UpRequest
+from roost.places.report import NodeReport
 from roost.render.spec import spec_of
 from roost.state import StateDir
 from roost.state.keyring import Keyring, RotationPhase
 from roost.state.record import StateRecord
 from roost.state.tokens import Issuer
-from roost.this_machine.node import NodeMaker
+from roost.this_machine.node import NodeMaker, all_nodes
 from roost.units import some_of
 
 
@@ -73,16 +75,16 @@ def begin(context: Context, listener: Listener = SILENT, *, force: bool = False)
                 rotation.advance()
             if context.pool.local and rotation.phase is RotationPhase.SPREADING:
                 rotation.advance()
-            return rotation.result(rotation.deliver())
+            return rotation.result(rotation.deliver_tokens())
         if rotation.phase is RotationPhase.SETTLED:
             rotation.advance()
         if rotation.phase is RotationPhase.SPREADING:
             listener.say("Giving the new key to the managers and submit hosts")
-            if (failures := rotation.deliver(holders_only=True)) and not force:
+            if (failures := rotation.deliver_keys(insist=True)) and not force:
                 return rotation.result(failures)
             rotation.advance()
         listener.say("Giving every node a token from the new key")
-        return rotation.result(rotation.deliver())
+        return rotation.result(rotation.deliver_tokens())
 
 
 def finish(context: Context, listener: Listener = SILENT, *, force: bool = False) -> RotationResult:
@@ -92,12 +94,24 @@ def finish(context: Context, listener: Listener = SILENT, *, force: bool = False
         raise UsageError("no new key signs yet, so the old one must stay", "Run `roost token --rotate`.")
     with admins.turn(context):
         if rotation.phase is RotationPhase.OVERLAP:
-            last_call = rotation.result(rotation.deliver())
+            last_call = rotation.result(rotation.deliver_tokens())
             if last_call.dependants and not force:
                 return last_call
             rotation.advance()
         listener.say("Taking the old key from the managers and submit hosts")
-        return rotation.result(rotation.deliver(holders_only=True))
+        return rotation.result(rotation.deliver_keys(insist=False))
+
+
+class _RestartWatcher(Listener):
+    """Passes the hosts' results on, and notes those that put off a restart for their jobs' sake."""
+
+    def __init__(self, listener: Listener) -> None:
+        self.waiting: list[str] = []
+        self._listener = listener
+
+    def node_done(self, name: str, report: NodeReport) -> None:
+        self.waiting += [name] * bool(report.said("waiting"))
+        self._listener.node_done(name, report)
 
 
 class _Rotation:
@@ -117,19 +131,37 @@ class _Rotation:
     def advance(self) -> None:
         self._issuer.keyring.advanced().write(self._state)
 
-    def deliver(self, *, holders_only: bool = False) -> Failures:
-        context, request, failures = self._context, self.request, {}
-        if request:
-            if context.pool.local:
-                NodeMaker(context.pool, self._state, context.engine).renew_credentials()
-            elif holders_only:
-                request = dataclasses.replace(request, scope=Scope(tuple(sorted(self._holders))))
-            failures = up.converge(request, up.compare(context, request, self._listener))
+    def deliver_keys(self, *, insist: bool) -> Failures:
+        """Their holders restart, since a daemon may go on offering clients only the keys that it had.
+
+        With `insist`, one that cannot do so yet has failed.
+        """
+        if not self.request:
+            return {}
+        request, watcher = self.request, _RestartWatcher(self._listener)
+        if self._context.pool.local:
+            holders = [node for node in all_nodes(self._state) if node.holds_key]
+            watcher.waiting = [node.id for node in holders if node.jobs()]
+            master.stop([node for node in holders if node.id not in watcher.waiting])
+        else:
+            request = dataclasses.replace(request, scope=Scope(tuple(sorted(self._holders))))
+        failures = self._converge(request, watcher)
+        busy = RoostError("it runs jobs, and takes up the new key only by a restart", "Let them end.")
+        return dict.fromkeys(watcher.waiting if insist else (), busy) | failures
+
+    def deliver_tokens(self) -> Failures:
+        failures = self._converge(self.request, self._listener) if self.request else {}
         signing = self._issuer.keyring.signing
         switched = self.phase is RotationPhase.OVERLAP and not self._holders & failures.keys()
         if switched and _Switch.read(self._state).key != signing:
             _Switch(key=signing, at=datetime.now(UTC)).write(self._state)
         return failures
+
+    def _converge(self, request: UpRequest, listener: Listener) -> Failures:
+        context = self._context
+        if context.pool.local:
+            NodeMaker(context.pool, self._state, context.engine).renew_credentials()
+        return up.converge(request, up.compare(context, request, listener))
 
     def result(self, failures: Failures) -> RotationResult:
         ring = self._issuer.keyring

@@ -14,8 +14,6 @@ def command(dry_run: options.DryRun = False, file: options.File = None) -> None:
 
     The keys and records come from the managers. From then on every verb works from here as from the machine
     that set the pool up, and each of the two learns what the other has done.
-
-    Example: git clone ourpool && cd ourpool && roost attach
     """
     context = Context.open(file)
     pool_id, name = admins.attach(context, PRINTER, dry_run=dry_run), context.pool.name

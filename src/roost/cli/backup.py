@@ -27,8 +27,6 @@ def command(
 
     The pool runs on meanwhile. Job queues are not saved. The file holds the signing key and is not
     encrypted, so only its owner can read it.
-
-    Example: roost backup /srv/backups/campus.zip
     """
     manifest = save.backup(open_pool(file), path, PRINTER, partial=partial)
     _warn_of_gaps(manifest)
@@ -44,8 +42,6 @@ def restore(
     """Give the pool back what it has lost since a backup, and bring it up, which rebuilds a lost manager.
 
     It only adds: no token is revived, no spending forgotten and no job taken from a ledger.
-
-    Example: roost restore /srv/backups/campus.zip
     """
     if not chosen_file(file).exists():
         fix = "The backup has a copy: `unzip FILE pool.toml`."

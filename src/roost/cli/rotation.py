@@ -33,7 +33,7 @@ def rotate(context: Context, *, finish: bool, force: bool, dry_run: bool, yes: b
     else:
         again = _FINISH if finish else "`roost token --rotate`"
         proposals.raise_for(
-            result.failures, f"Run {again} again when they are back, or out of the pool file."
+            result.failures, f"Run {again} again when these are mended, or out of the pool file."
         )
 
 

@@ -57,8 +57,6 @@ def command(
 
     By default this prints one shell command, token included, to paste into a terminal or any fleet tool.
     Its holder can offer a machine to the pool, and so receive jobs, but cannot submit or administer.
-
-    Example: roost token --rotate, and once users have new tokens, roost token --rotate --finish
     """
     if [group is not None, show_all, revoke is not None, rotate].count(True) != 1:
         raise UsageError("say what to do", "Give one of GROUP, --list, --revoke ID and --rotate.")

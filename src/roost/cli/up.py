@@ -47,8 +47,6 @@ def command(
 
     Run it again after changing the file; when nothing has changed, it does nothing. For servers and cloud
     projects it shows its changes and asks first. A local pool never asks.
-
-    Example, to take back what another admin applied: git revert HEAD && roost up --overwrite
     """
     if more and not only:
         raise UsageError(

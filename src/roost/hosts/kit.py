@@ -74,9 +74,11 @@ class BundleMaker:
         extra += controller.for_users(pool, group)
         if holds_key(group) and self._keyring.step:
             knobs.append(tools_sign_with(self._keyring.signing))
-            # They name no service: HTCondor looks for keys at each handshake.
+            # A new one restarts the daemons: until then, 23.9 may tell clients only of the keys that it had.
             named = [name for name in self._keyring.accepted if name != KEY_NAME]
-            keys = (Secret(name, str(Path(SIGNING_KEY.path).with_name(name))) for name in named)
+            keys = (
+                SIGNING_KEY._replace(name=n, path=str(Path(SIGNING_KEY.path).with_name(n))) for n in named
+            )
             extra += Part(secrets=(*keys, KEYRING_COPY))
         return bundle(pool, group_name, self.wiring, knobs, extra)
 
