@@ -21,8 +21,9 @@ from roost.hosts.credentials import Register
 from roost.hosts.records import Roster, Visited
 from roost.model.snapshot import Memory
 from roost.model.spending import Spending
+from roost.monitor.charges import Charge, ChargeKey
 from roost.monitor.journal import HistoryDatabase
-from roost.monitor.usage import Amounts
+from roost.monitor.usage import Amounts, day_of
 from roost.places.place import Target
 from roost.state.tokens import Issuer
 
@@ -123,6 +124,17 @@ def test_usage_that_began_anew_is_added_to_once(pool, file):
     for _ in range(2):
         restore_here(pool, file)
         assert figures(pool)[1] == 3
+
+
+def test_charges_come_back_too(pool, tmp_path, blank):
+    notes = HistoryDatabase(pool.state).load(time.time())
+    notes.unsaved_charges[ChargeKey(day_of(time.time()), "alice", "physics", "workers")] = Charge(jobs=4)
+    HistoryDatabase(pool.state).save(notes, time.time())
+    save.backup(pool, tmp_path / "charged.zip", partial=True)
+
+    for _ in range(2):
+        restore_here(blank, tmp_path / "charged.zip")
+        assert [charge.jobs for _, charge in HistoryDatabase(blank.state).charges(())] == [4]
 
 
 def test_a_ledger_that_was_lost_remembers_what_it_had_sent(pool, tmp_path, blank):

@@ -1,6 +1,6 @@
 """The part of `doctor` that needs ssh to every host, and so runs where `up` does."""
 
-from roost.app import places
+from roost.app import keys, places
 from roost.app.context import Context
 from roost.errors import RoostError
 from roost.hosts.drift import NOT_COMPARED
@@ -12,7 +12,10 @@ from roost.places.listener import SILENT
 
 def of_hosts(context: Context) -> list[Finding]:
     try:
-        found = places.of(context, SILENT) if Roster.read(context.state).hosts else []
+        if not Roster.read(context.state).hosts:
+            return []
+        keys.recover(context, SILENT, dry_run=True, compare=True)  # Another admin's work is no drift.
+        found = places.of(context, SILENT)
         return [finding for place in found if isinstance(place, SshHosts) for finding in place.drift()]
     except RoostError as error:
         message = f"The hosts' files were not compared: {error.message}."

@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from roost.app import admins
 from roost.app.context import Context
 from roost.errors import RoostError, UsageError
 from roost.hosts import ssh
@@ -43,6 +44,8 @@ class NodeFinder:
 
     def __init__(self, context: Context) -> None:
         self._context = context
+        if Roster.read(context.state).hosts:
+            admins.catch_up(context)
         self._hosts = [entry.target for entry in Roster.read(context.state).hosts.values()]
         self.unheard: RoostError | None = None
         """Why the collector could not be asked. Hosts that ssh reaches are known all the same."""

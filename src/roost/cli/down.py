@@ -44,7 +44,7 @@ def command(
         return
     if not (here or context.state.exists):
         err.print(f"Pool {name} was not brought up from here, or its state directory is gone.")
-        err.print("Nothing was removed. If it runs, `roost up` recovers the state from its managers.")
+        err.print("Nothing was removed. If it runs, `roost attach` recovers the state from its managers.")
         return
     if not here:
         proposals.show(reversed(change.proposals))

@@ -34,10 +34,10 @@ class Standing(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False)
 
     name: str = Field(pattern=r"^[^\s-]\S*@\S+$")
-    effective_priority: float = Field(ge=0)
-    factor: float = Field(ge=0)
-    usage_s: float = Field(ge=0)
-    began: int = Field(ge=0)
+    effective_priority: float = Field(default=0, ge=0)
+    factor: float = Field(default=0, ge=0)
+    usage_s: float = Field(default=0, ge=0)
+    began: int = Field(default=0, ge=0)
     """When its usage was first counted, or 0."""
     ceiling: int = -1
     floor: int = 0
@@ -67,9 +67,8 @@ def reinstating(
     current = {each.name: each for each in live}
     commands: list[tuple[str, ...]] = []
     for old in saved:
-        blank = Standing(name=old.name, effective_priority=0, factor=0, usage_s=0, began=0)
-        now = current.get(old.name, blank)
-        if now is not blank and (not old.began or 0 < now.began <= old.began):
+        now = current.get(old.name) or Standing(name=old.name)
+        if old.name in current and (not old.began or 0 < now.began <= old.began):
             continue
         settings = {
             "factor": old.factor if old.factor >= 1 and old.name not in in_pool_file else None,

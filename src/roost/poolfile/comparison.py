@@ -23,8 +23,10 @@ def _settings(text: str) -> dict[str, Any]:
     """Without those that are each admin's own affair."""
     tables = tomllib.loads(text)
     tables.pop("state_dir", None)
-    for group in tables.get("groups", {}).values():
-        group.pop("ssh", None)
+    groups = tables.get("groups")
+    for group in groups.values() if isinstance(groups, dict) else ():
+        if isinstance(group, dict):
+            group.pop("ssh", None)
     return tables | {f"the file {name}": copy.splitlines() for name, copy in copies_in(text).items()}
 
 

@@ -14,7 +14,6 @@ import re
 import shutil
 import sqlite3
 import tempfile
-import tomllib
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -29,7 +28,8 @@ from roost.condor.priorities import Standing
 from roost.errors import RoostError, UsageError
 from roost.hosts.credentials import Register
 from roost.hosts.records import Roster
-from roost.state import StateDir
+from roost.poolfile import comparison
+from roost.state import StateDir, applied
 from roost.state.directory import unwritable
 from roost.state.keyring import Keyring
 from roost.state.revision import SHARED_FILES, Revision
@@ -194,7 +194,7 @@ def _check_size(member: zipfile.ZipInfo) -> None:
 def _check_contents(tree: BackupTree) -> None:
     for record in (Keyring, Register, Roster):
         record.read(tree.state)
-    tomllib.loads(Revision.read(tree.state).pool_text)
+    comparison.undone(applied.text(tree.state), Revision.read(tree.state).pool_text, "")
     tree.standings()
     for kept in (tree.state, *tree.hosts().values()):
         books.check(kept)

@@ -10,7 +10,7 @@ from roost.app.backup import archive, books, negotiator
 from roost.app.backup.archive import BackupManifest, BackupTree
 from roost.app.context import Context
 from roost.app.places import PoolChange
-from roost.controller import spending_file, supervisor
+from roost.controller import supervisor
 from roost.errors import RoostError, UsageError
 from roost.hosts import controller, credentials, recovery, ssh, transfer
 from roost.hosts.credentials import Register
@@ -18,7 +18,7 @@ from roost.hosts.records import Roster
 from roost.places.canary import WHOLE_POOL
 from roost.places.listener import SILENT, Listener
 from roost.places.place import Failures, Target, UpRequest
-from roost.state import write_file
+from roost.state import StateDir, write_file
 from roost.state.keyring import Keyring
 from roost.state.revision import files_matching
 from roost.state.tokens import Issuer
@@ -104,12 +104,10 @@ class Restoration:
         return up.plan(self.context, request, self.listener) if request else None
 
     def apply(self, change: PoolChange | None) -> Failures:
-        context, failures, shares = self.context, {}, self._shares()
-        # A new controller must not start out with its whole budget to spend.
-        for host, files in shares.items():
-            if file := files.get(spending_file.NAME):
-                with suppress(RoostError):  # It is reported below.
-                    transfer.send(host, file, f"{controller.STATE.root}/{file.name}", replace=False)
+        context, failures = self.context, {}
+        for host, files in self._shares().items():
+            with suppress(RoostError):  # It is tried again below, and reported.
+                self._seed(host, files)
         if change and (request := self._request()):
             failures = up.apply(context, request, change).failures
         with admins.turn(context):
@@ -162,6 +160,15 @@ class Restoration:
             for name, kept in self.tree.hosts().items()
             if (ledger := kept.root / books.LEDGER).exists() and ledger not in taken
         }
+
+    def _seed(self, host: Target, files: dict[str, Path]) -> None:
+        """Before a new controller can spend its whole budget, or a new gateway report too little."""
+        with archive.scratch() as clean:
+            for source in {file.parents[name.count("/")] for name, file in files.items()}:
+                books.merge(StateDir(source), StateDir(clean.root), self.manifest.made.timestamp())
+            for name in files:
+                if (clean.root / name).exists():
+                    transfer.send(host, clean.root / name, f"{controller.STATE.root}/{name}", replace=False)
 
     def _merge_books_on(self, host: Target, files: dict[str, Path]) -> None:
         for name, file in files.items():

@@ -77,7 +77,7 @@ deal_with_old_install() {
     fi
     if [ -n "$(recalled pool)" ]; then
         [ -n "$replace" ] || fail "this host belongs to another roost pool, $(recalled pool)" \
-            "Use that pool's state directory, or move the host to this pool with --replace."
+            "Take that pool up with 'roost attach', or move the host to this pool with --replace."
         change "leave the pool $(recalled pool)" || :
     else
         foreign_files >"$scratch/foreign"

@@ -62,6 +62,16 @@ def test_a_month_old_token_is_replaced_and_its_version_destroyed(cloud, pool):
     assert credentials.Register.read(pool.state).find(claims(new)["jti"]).group == "workers"
 
 
+def test_the_token_changes_when_a_new_key_signs_and_no_sooner(cloud, pool):
+    signers = []
+    for _ in range(2):
+        Issuer(pool.state, "").keyring.advanced().write(pool.state)
+        pool.up()
+        signers.append(jwt.get_unverified_header(versions(cloud)[-1].strip())["kid"])
+
+    assert signers == ["POOL", "roost-1"]
+
+
 def test_google_is_asked_once_an_hour_and_a_spoilt_secret_is_mended(cloud, pool):
     upkeep = tokens(pool)
     upkeep.maintain()
