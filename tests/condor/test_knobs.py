@@ -104,7 +104,8 @@ def test_up_exits_2_and_changes_nothing(tmp_path, text, flag):
 def test_a_sites_condition_is_joined_to_our_guard():
     pool = kinds.parse(pool_text() + table("htcondor.knobs", {"START_VANILLA_UNIVERSE": "Site"}), FILE)
 
-    *_, given, joined = settings(pool, "head", Wiring("0", ("cm",)))
+    knobs = settings(pool, "head", Wiring("0", ("cm",)))
+    *_, given, joined = (knob for knob in knobs if knob.name == "START_VANILLA_UNIVERSE")
 
     assert given.value == "Site"
     assert joined.value.startswith("($(START_VANILLA_UNIVERSE)) && (") and "RoostLostNodes" in joined.value

@@ -10,7 +10,7 @@ import pytest
 
 from roost.app.why import explain
 from roost.controller import supervisor
-from roost.engine import master
+from roost.engine import account, master
 from tests.support.pools import HEAD, roost
 from tests.support.waiting import wait_until
 
@@ -189,12 +189,15 @@ def test_a_concurrency_limit_with_its_numbers(pool):
 
 
 def test_another_user_has_the_better_priority(pool):
-    occupy(pool, cpus=4, more="accounting_group_user = ada")
-    cluster = submit(pool, f"{SLEEP}accounting_group_user = bob")
-    pool.tool("condor_userprio", "-setfactor", "bob@test.roost.internal", "1000000")
+    occupy(pool, cpus=4, more="accounting_group = ada")
+    cluster = submit(pool, f"{SLEEP}accounting_group = bob")
+    pool.tool("condor_userprio", "-setfactor", f"bob.{account.name()}@test.roost.internal", "1000000")
     findings = {finding["id"]: finding for finding in why(pool, cluster)}
     assert "every node that suits it is full" in findings["nodes-busy"]["message"]
-    assert "ada@test.roost.internal, whose priority is" in findings["better-priority"]["message"]
+    assert (
+        f"ada.{account.name()}@test.roost.internal, whose priority is"
+        in findings["better-priority"]["message"]
+    )
     assert "against your 500,000" in findings["better-priority"]["message"]
     assert why(pool, nodes(pool)[0])[0]["id"] == "node-full"
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from roost.app.context import Context
 from roost.app.own_condor import own_client, own_config
 from roost.app.user_side import user_side
-from roost.condor import fit
+from roost.condor import fit, submit_rules
 from roost.condor.adverts import Prospect
 from roost.condor.batch import CondorBatch
 from roost.condor.bindings import Bindings
@@ -27,6 +27,7 @@ from roost.doctor.submit.rewrite import rewrite
 from roost.engine.install import version_key
 from roost.errors import RoostError
 from roost.model.finding import Finding, Rule, Severity
+from roost.model.job_limits import JobLimits
 from roost.places.listener import SILENT, Listener
 from roost.render.knob import string
 from roost.state import write_file
@@ -59,6 +60,15 @@ class _Pool:
             self.give_up(error)
             return None
 
+    def limits(self, context: Context | None) -> JobLimits:
+        """Those that bind now, or else those that the pool file would set."""
+        if self.live and not self.failed:
+            try:
+                return self.bindings.call(submit_rules.advertised_limits, timeout=_POOL_TIMEOUT_S)
+            except RoostError as error:
+                self.give_up(error)
+        return JobLimits.of(context.pool.jobs) if context else JobLimits()
+
     def give_up(self, error: RoostError) -> None:
         self.failed = True
         message = f"The jobs were not compared with the pool's machines: {error.message.rstrip('.')}."
@@ -81,7 +91,8 @@ def checker(context: Context | None, notes: list[Finding], listener: Listener = 
                 _add_offerings(pool, context, client)
             except RoostError as error:
                 pool.give_up(error)
-        yield Checker(client, _site(client, context), pool.match, user_side(context).from_nodes)
+        site = replace(_site(client, context), limits=pool.limits(context), user=getpass.getuser())
+        yield Checker(client, site, pool.match, user_side(context).from_nodes)
 
 
 def _client(context: Context | None, listener: Listener) -> tuple[Client, bool]:

@@ -118,7 +118,7 @@ def whole_pool(context: Context, listener: Listener = SILENT) -> Iterator[Findin
 
 def _pool_file(context: Context, listener: Listener) -> Iterator[Finding]:
     described = context.pool
-    if described.htcondor.knobs or any(group.knobs for group in described.groups.values()):
+    if any(table.knobs or table.config for table in (described.htcondor, *described.groups.values())):
         yield from examine.pool_file_knobs(described, context.file, own_client(fetch=listener))
     for name, provider in described.providers.items():
         yield from context.drivers[provider.type].findings(name)

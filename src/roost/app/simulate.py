@@ -11,10 +11,12 @@ from roost.condor.client import Client
 from roost.condor.dry_run import DryRun
 from roost.condor.knobs import NO_CONFIG
 from roost.errors import ProviderError, RoostError, UsageError
+from roost.model.job_limits import JobLimits
 from roost.model.supply import Offering
 from roost.places.listener import SILENT, Listener
 from roost.poolfile import Pool
-from roost.simulator import dag_jobs, job_ads, setting, submit_file, trace
+from roost.render import job_defaults
+from roost.simulator import dag_jobs, job_ads, job_policy, setting, submit_file, trace
 from roost.simulator.job import LoggedJob
 from roost.simulator.run import Conditions, SimulationResult, simulate, spot_groups
 from roost.units import counted
@@ -49,6 +51,19 @@ def read_jobs(
     match: bool,
 ) -> trace.Trace:
     """The jobs of a log, a submit file or a DAG. A log needs no `run_s`; `match` heeds requirements."""
+    jobs = _read(log, context, offerings, run_s, listener, match)
+    job_policy.apply(JobLimits.of(context.pool.jobs), jobs)
+    return jobs
+
+
+def _read(
+    log: Path,
+    context: Context,
+    offerings: list[Offering],
+    run_s: float | None,
+    listener: Listener,
+    match: bool,
+) -> trace.Trace:
     trace.refuse_oversized(log)
     is_dag = log.suffix.lower() == ".dag"
     form = trace.TraceFormat.SUBMIT if is_dag else trace.detect(log)
@@ -66,7 +81,11 @@ def read_jobs(
             run_s = 3600
         if not 0 < run_s <= trace.LONGEST_S:
             raise UsageError("--runtime must be more than nothing, and at most ten years")
-        runner = DryRun(Client(NO_CONFIG, engine.find(context.pool.htcondor.series)), Path.cwd())
+        defaults = [f"_CONDOR_{knob.name}={knob.value}" for knob in job_defaults.for_tools(context.pool.jobs)]
+        client = Client(
+            NO_CONFIG, engine.find(context.pool.htcondor.series), ("env", *defaults) if defaults else ()
+        )
+        runner = DryRun(client, Path.cwd())
         read = dag_jobs.read if is_dag else submit_file.read
         return read(log, runner, bindings, prospects, run_s, match)
 
@@ -100,5 +119,7 @@ def caveats(context: Context, read: trace.Trace, loss: float) -> Iterator[str]:
         yield 'No group has purchase = "spot", so no machine is lost.'
     if read.skipped:
         yield f"Skipped {counted(read.skipped, 'row')} with no run time on a node."
+    if read.cut_short:
+        yield f"{counted(read.cut_short, 'job')} would be held at jobs.wall_time.max, and end there."
     for why, jobs in sorted(read.mismatches.items(), key=lambda pair: -pair[1])[:5]:
         yield f"{counted(jobs, 'job')} cannot run: {why}."

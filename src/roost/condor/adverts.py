@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from roost.condor.ads import Ad
 from roost.condor.library import classad, htcondor
 from roost.model.supply import Offering
+from roost.render.inert_config import inert
 from roost.render.knob import string
 
 Rounding = tuple[str, str, str]
@@ -143,6 +144,7 @@ def _parsed(text: str) -> Any:
 
 @functools.lru_cache(maxsize=256)
 def _configured(config: str) -> _Configured:
+    config = inert(config)
     with _configuration(config):
 
         def knob(name: str) -> str:
@@ -169,7 +171,7 @@ def _configuration(config: str) -> Iterator[None]:
     """Have the bindings read another configuration for a moment, with no file on any disk."""
     ours = os.environ.get("CONDOR_CONFIG")
     with os.fdopen(os.memfd_create("condor_config"), "w") as file:
-        file.write(f"{config}\nLOCAL_CONFIG_DIR =\nLOCAL_CONFIG_FILE =\nUSER_CONFIG_FILE =\n")
+        file.write(config)
         file.flush()
         os.environ["CONDOR_CONFIG"] = f"/proc/self/fd/{file.fileno()}"
         try:

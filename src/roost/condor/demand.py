@@ -143,6 +143,15 @@ def limits_named(text: str) -> dict[str, float]:
     return {name: float(amount or 1) or 1.0 for name, amount in pairs}
 
 
+def running_by_user(schedd: Any) -> dict[str, int]:
+    """As the schedd counts them against a user's cap."""
+    constraint = "member(JobStatus, {2, 6, 7}) && JobUniverse != 7"
+    running: Counter[str] = Counter()
+    for job, count in grouped(schedd, constraint, ["JobStatus", "JobUniverse", "User"]):
+        running[job.text("user")] += count
+    return running
+
+
 def limits_in_use(schedd: Any) -> Counter[str]:
     used: Counter[str] = Counter()
     constraint = "member(JobStatus, {2, 6, 7}) && ConcurrencyLimits isnt undefined"

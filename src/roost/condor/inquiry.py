@@ -14,6 +14,7 @@ from roost.condor.fit import Fit
 from roost.condor.library import htcondor
 from roost.errors import BatchUnavailable, UsageError
 from roost.model.hostnames import HostIndex
+from roost.model.job_limits import ADVERTISED_AS, JobLimits
 from roost.model.pool_view import ConcurrencyLimit, Node, Unavailable
 from roost.render.knob import string
 
@@ -67,6 +68,8 @@ class Jobs:
     """Factories that have stopped making jobs."""
     schedd: PlainAd = field(default_factory=lambda: PlainAd({}))
     collector_trouble: str = ""
+    running_by_user: Mapping[str, int] = field(default_factory=dict)
+    """At that schedd, if it caps them."""
 
 
 class UserShare(NamedTuple):
@@ -117,15 +120,15 @@ def jobs(constraint: str, prospects: Sequence[Prospect]) -> Jobs:
         )
         sampled += [schedd] * chosen.sampled
     idle = [ad for ad, _ in found if ad.number("jobstatus") == IDLE]
-    park, trouble, own = None, "", PlainAd({})
+    park, trouble, own, by_user = None, "", PlainAd({}), dict[str, int]()
     try:
         if idle:
             collector = observe.collector()[0]
             park = fit.park(collector, idle, prospects)
-            name = string(idle[0].text("globaljobid").partition("#")[0])
-            wanted = ["MaxJobsRunning", "TotalRunningJobs", "RoostPool"]
-            listed = collector.query(htcondor.AdType.Schedd, f"Name == {name}", wanted)
-            own = PlainAd.of(Ad(listed[0])) if listed else own
+            own, by_user = _schedd_of(collector, idle[0])
+        elif held := [ad for ad, _ in found if ad.number("jobstatus") == HELD]:
+            with contextlib.suppress(BatchUnavailable, htcondor.HTCondorException):  # The hold says enough.
+                own, by_user = _schedd_of(observe.collector()[0], held[0])
     except BatchUnavailable as error:
         trouble = error.message
     if park and park.machines:
@@ -137,7 +140,17 @@ def jobs(constraint: str, prospects: Sequence[Prospect]) -> Jobs:
     fitted = (
         JobKind(PlainAd.of(ad), n, fit.fit(ad, park) if park and ad in idle else None) for ad, n in found
     )
-    return Jobs(tuple(fitted), running, left_out, tuple(paused), own, trouble)
+    return Jobs(tuple(fitted), running, left_out, tuple(paused), own, trouble, by_user)
+
+
+def _schedd_of(collector: Any, job: Ad) -> tuple[PlainAd, dict[str, int]]:
+    """Its ad, and how many jobs each user runs there if that is capped."""
+    name = string(job.text("globaljobid").partition("#")[0])
+    wanted = [*queues.LOCATION, "MaxJobsRunning", "TotalRunningJobs", "RoostPool", ADVERTISED_AS]
+    for ad in map(Ad, collector.query(htcondor.AdType.Schedd, f"Name == {name}", wanted)):
+        capped = JobLimits.advertised(ad.values).running_per_user
+        return PlainAd.of(ad), demand.running_by_user(htcondor.Schedd(ad.raw)) if capped else {}
+    return PlainAd({}), {}
 
 
 def queued(constraints: Sequence[str]) -> list[bool]:

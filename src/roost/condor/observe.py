@@ -11,6 +11,7 @@ from roost.condor.ads import Ad
 from roost.condor.library import classad, htcondor
 from roost.condor.matching import EmptyMachine, Matcher, read_by
 from roost.errors import BatchUnavailable
+from roost.model.job_limits import ADVERTISED_AS, JobLimits
 from roost.model.patience import SHORT_QUEUE, Sweep, SweepRun
 from roost.model.pool_view import ConcurrencyLimit, Node, PoolView, Queue
 from roost.render.knob import digest, string
@@ -46,6 +47,8 @@ class _Listing(NamedTuple):
     counts: demand.Counts
     waiting: list[demand.Waiting]
     runs: Mapping[Sweep, Sequence[SweepRun]]
+    limits: JobLimits
+    running_by_user: Mapping[str, int]
 
 
 def collector_addresses() -> list[str]:
@@ -75,13 +78,15 @@ def observe(question: Question) -> Answer:
     source, started = collector()
     policy_reads = question.policy_reads | _policy_reads([target.ad for target in offered])
 
-    def listing(schedd: Any, _: Ad) -> _Listing:
+    def listing(schedd: Any, ad: Ad) -> _Listing:
         counts = demand.counts(schedd)
         timed = bool(question.patience_s) or counts.idle <= SHORT_QUEUE
         waiting = list(patience.waiting(schedd, policy_reads, question.only, all_timed=timed))
-        return _Listing(counts, waiting, patience.runs(schedd, waiting, question.patience_s))
+        limits = JobLimits.advertised(ad.values)
+        running = demand.running_by_user(schedd) if waiting and limits.running_per_user else {}
+        return _Listing(counts, waiting, patience.runs(schedd, waiting, question.patience_s), limits, running)
 
-    listings, silent = queues.ask(source, listing).partial()
+    listings, silent = queues.ask(source, listing, also=[ADVERTISED_AS]).partial()
     examples = {id(job.outline): job for _, each in listings for job, _ in each.waiting}
     job_reads = frozenset().union(*map(read_by, examples.values()))
     startds = slots.query(source, job_reads)
@@ -92,9 +97,15 @@ def observe(question: Question) -> Answer:
     matcher = Matcher([*offered, *kinds], question.patience_s)
     heard = tuple(
         Queue(
-            ad.text("name"), matcher.shapes(waiting), *counts, int(ad.number("maxjobsrunning", 10_000)), runs
+            ad.text("name"),
+            matcher.shapes(waiting),
+            *counts,
+            int(ad.number("maxjobsrunning", 10_000)),
+            runs,
+            limits,
+            running,
         )
-        for ad, (counts, waiting, runs) in listings
+        for ad, (counts, waiting, runs, limits, running) in listings
     )
     negotiators = source.query(htcondor.AdType.Negotiator, _ALIVE, queues.LOCATION)
     accounts = {shape.account for queue in heard for shape in queue.shapes}

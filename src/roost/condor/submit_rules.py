@@ -4,8 +4,14 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from roost.condor import observe
 from roost.condor.ads import Ad, names_in
 from roost.condor.library import classad, htcondor
+from roost.model.job_limits import ADVERTISED_AS, JobLimits
+from roost.render import job_charging, job_defaults
+from roost.render.job_limits import REQUIREMENT_PREFIX
+
+_CHANGE_NO_VERDICT = (job_charging.TRANSFORM, *job_defaults.TRANSFORMS)
 
 
 class BrokenRule(NamedTuple):
@@ -14,6 +20,14 @@ class BrokenRule(NamedTuple):
     name: str
     expression: str
     reason: str
+
+
+def advertised_limits() -> JobLimits:
+    """One pool file gives all its submit hosts the same."""
+    ads = observe.collector()[0].query(
+        htcondor.AdType.Schedd, f"{ADVERTISED_AS} isnt undefined", [ADVERTISED_AS]
+    )
+    return JobLimits.advertised(Ad(ads[0]).values) if ads else JobLimits()
 
 
 def broken_by(job: Ad) -> Iterator[BrokenRule]:
@@ -26,10 +40,11 @@ def broken_by(job: Ad) -> Iterator[BrokenRule]:
         return re.findall(r"[^\s,]+", setting(name))
 
     # Transforms come first, and may give the job what a rule asks for.
-    transformed = names_in(
-        " ".join(setting(f"JOB_TRANSFORM_{name}") for name in listed("JOB_TRANSFORM_NAMES"))
-    )
+    transforms = (name for name in listed("JOB_TRANSFORM_NAMES") if name not in _CHANGE_NO_VERDICT)
+    transformed = names_in(" ".join(setting(f"JOB_TRANSFORM_{name}") for name in transforms))
     for name in listed("SUBMIT_REQUIREMENT_NAMES"):
+        if name.startswith(REQUIREMENT_PREFIX):  # Those are judged from `advertised_limits`.
+            continue
         knob = f"SUBMIT_REQUIREMENT_{name}"
         text = setting(knob)
         if setting(f"{knob}_IS_WARNING").lower() == "true" or not transformed.isdisjoint(names_in(text)):

@@ -32,6 +32,10 @@ _NUMBER = re.compile(
 _TAKES_UNIT = re.compile(
     r"MAX_\w*(LOG|HISTORY)\w*|\w+_LOG_MAX_SIZE|JOB_DEFAULT_REQUEST\w+|SCHEDD_ROUND_ATTR_\w+|\w+_CRON_\w+_PERIOD"
 )
+_TRANSFORM = re.compile(r"JOB_TRANSFORM_(?!NAMES$)\w+")
+_RULE = re.compile(
+    r"^ *(?:REQUIREMENTS|(?:EVAL)?(?:SET|DEFAULT) +\w+) +([^=\s].*)", re.IGNORECASE | re.MULTILINE
+)
 _AMOUNT = re.compile(r"[\d.]+ *([A-Za-z]+|%)")
 _PREFIX = re.compile(r"^(\w+\.)*(SLOT(_TYPE_)?_?\d+_)?")
 _ADVERTISED = ("MASTER", "STARTD", "SCHEDD", "COLLECTOR", "NEGOTIATOR")
@@ -55,6 +59,13 @@ def load(settings: Sequence[tuple[str, str]]) -> None:
         htcondor.param[name] = value
     for name, value in settings:
         htcondor.param[name] = value
+
+
+def transform_fault(name: str, value: str) -> str | None:
+    """From the value as it is written. A rule with a macro is left alone, since each job fills that in."""
+    rules = _RULE.finditer(value) if _TRANSFORM.fullmatch(_bare(name)) else ()
+    broken = (rule[0].strip() for rule in rules if "$" not in rule[1] and _evaluated(rule[1]) is None)
+    return next((f"HTCondor cannot parse the expression in `{rule[:200]}`" for rule in broken), None)
 
 
 def undefined(names: Sequence[str]) -> set[str]:

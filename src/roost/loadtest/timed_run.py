@@ -128,6 +128,7 @@ def _submit(client: Client, load: SleepJobs, directory: Path) -> int:
         "transfer_executable = false",
         f"arguments = {round(load.sleep.total_seconds())}",
         "should_transfer_files = yes",
+        "request_cpus = 1",
         f"request_memory = {JOB_MEMORY_MIB}",
         "request_disk = 1024",
         "log = events.log",

@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from roost.model.false_starts import FalseStarts
+from roost.model.job_limits import JobLimits
 from roost.model.job_outcome import JobOutcome
 from roost.model.job_sample import JobSample
 from roost.model.patience import Patience, Queued, Sweep, SweepRun
@@ -138,6 +139,9 @@ class Queue:
     max_running: int = 10_000
     runs: Mapping[Sweep, Sequence[SweepRun]] = field(default_factory=dict)
     """Of the sweeps that have patient jobs waiting: those that run, and those that ended lately."""
+    limits: JobLimits = field(default_factory=JobLimits)
+    running_by_user: Mapping[str, int] = field(default_factory=dict)
+    """Read only where `limits` caps it."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,6 +10,7 @@ import math
 from typing import NamedTuple
 
 from roost.model.resources import Resources
+from roost.model.site_settings import site_settings
 from roost.poolfile import Group, Machine, Pool
 
 SMALL_CLAIM_SHARE = 4
@@ -62,7 +63,7 @@ def reserve(pool: Pool, group: Group) -> Reserve | None:
     """For an elastic group. None where the pool has no cheaper machine for those jobs."""
     # A site that rounds requests up its own way may mean a small job to take a large slot.
     own_ways = ("MODIFY_REQUEST_EXPR", "ROOSTRESERVED")
-    if any(name.upper().startswith(own_ways) for name in (*pool.htcondor.knobs, *group.knobs)):
+    if any(name.startswith(own_ways) for name in site_settings(pool, group)):
         return None
     idle_s, tick_s = group.idle_timeout.total_seconds(), pool.tick.total_seconds()
     plain = [machine for machine in group.machines if not machine.gpus]

@@ -19,6 +19,8 @@ class Cause(StrEnum):
     PATIENCE = "patience"
     JUST_SUBMITTED = "just-submitted"
     MAX_JOBS_RUNNING = "max-jobs-running"
+    MAX_RUNNING_PER_USER = "max-running-per-user"
+    JOB_POLICY = "job-policy"
     CONCURRENCY_LIMIT = "concurrency-limit"
     GROUP_SIZE = "group-size"
     OVERRIDE = "override"

@@ -25,7 +25,7 @@ from roost.poolfile.fields import (
     matching,
 )
 from roost.poolfile.grid import Benchmarks
-from roost.poolfile.named_files import TextFile
+from roost.poolfile.named_files import TextFile, TextFiles
 from roost.poolfile.policy import Desktop
 from roost.poolfile.scaling import DEFAULT_IDLE_TIMEOUT, Size
 from roost.poolfile.site import HostOverride, Ssh
@@ -134,8 +134,10 @@ class Group(Table):
     """How long an elastic node may stand empty."""
     attributes: Attributes = {}
     """What the nodes advertise, for jobs to ask for. Text stays text; use `knobs` for an expression."""
+    config: TextFiles = ()
+    """Files of HTCondor configuration for this group, applied word for word after the pool's settings."""
     knobs: Knobs = {}
-    """Raw HTCondor settings for this group, applied after the pool's."""
+    """Raw HTCondor settings for this group, applied after the pool's and after `config`."""
     policy: Annotated[Literal["dedicated", "desktop"], Folded] = "dedicated"
     """`desktop` runs jobs only while the machine's owner is away."""
     desktop: Desktop | None = None

@@ -7,14 +7,19 @@ from pydantic import AfterValidator, Field, model_validator
 
 from roost.poolfile.fields import Account, Count, Distinct, Flag, Folded, Invalid, Mib, Span, Table, matching
 
+SET_ON_SUBMIT_HOSTS = (
+    *("cpus", "memory", "disk", "wall_time"),
+    *("max_running_per_user", "blocked_users", "concurrency_limits"),
+)
 _Positive = Annotated[Count, Field(ge=1)]
 _Size = Annotated[Mib, Field(ge=1, le=2**40)]
 _LimitName = Annotated[
     str,
     Folded,
+    # A count is the setting NAME_LIMIT, and HTCondor has two such settings of its own.
     matching(
-        r"(?!roost_)[a-z][a-z0-9_]{0,39}(\.[a-z][a-z0-9_]{0,39})?",
-        "use letters, digits and underscores, with at most one dot, and do not start with roost_",
+        r"(?!(detected_cpus|arc_gahp_command)$)[a-z][a-z0-9_]{0,39}(\.[a-z][a-z0-9_]{0,39})?",
+        "use letters, digits and underscores, with at most one dot, and no name that HTCondor uses",
     ),
 ]
 
@@ -60,9 +65,9 @@ class JobTime(_Bounds):
     """How long one job may run before it is held."""
 
     default: Annotated[Span, AfterValidator(_whole_seconds)] | None = None
-    """For a job with no `allowed_execute_duration`. By default `max`."""
+    """For a job with no `allowed_execute_duration`."""
     max: Annotated[Span, AfterValidator(_whole_seconds)] | None = None
-    """A job that asks for more is refused."""
+    """A job that asks for more is refused, and one that runs longer is held."""
 
 
 class JobRules(Table):
@@ -79,9 +84,9 @@ class JobRules(Table):
     enforce_memory: Flag = False
     """Hold a job that uses more memory than it requested. It needs no root."""
     max_running_per_user: _Positive | None = None
-    """The most jobs that one user has on nodes, from all submit hosts together. The rest wait."""
+    """The most jobs that one user runs at a time, from each submit host. The rest wait."""
     blocked_users: tuple[Account, ...] = ()
-    """They cannot submit, and their jobs are held until they leave this list."""
+    """They cannot submit, and their waiting jobs are held until they leave this list."""
     concurrency_limits: Annotated[dict[_LimitName, Count], Distinct] = {}
     """Counts of licences and the like, by name. A job takes one with `concurrency_limits = NAME`."""
     close_black_holes: Flag = False

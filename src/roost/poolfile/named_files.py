@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BaseModel, PlainValidator, ValidationInfo, WithJsonSchema
+from pydantic import BaseModel, BeforeValidator, PlainValidator, ValidationInfo, WithJsonSchema
 
 from roost.poolfile.fields import beside_file
 
@@ -52,6 +52,11 @@ def _read(value: Any, info: ValidationInfo) -> NamedFile:
 
 TextFile = Annotated[NamedFile, PlainValidator(_read), WithJsonSchema({"type": "string", "format": "path"})]
 """For a key whose file goes wherever the pool file goes."""
+
+
+TextFiles = Annotated[
+    tuple[TextFile, ...], BeforeValidator(lambda names: [names] if isinstance(names, str) else names)
+]
 
 
 def named_in(value: object) -> Iterator[NamedFile]:

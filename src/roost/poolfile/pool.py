@@ -25,7 +25,8 @@ from roost.poolfile.fields import (
 )
 from roost.poolfile.grid import Grid
 from roost.poolfile.group import Group, Role
-from roost.poolfile.jobs import JobRules
+from roost.poolfile.jobs import SET_ON_SUBMIT_HOSTS, JobRules
+from roost.poolfile.named_files import TextFiles
 from roost.poolfile.policy import Scheduling
 from roost.poolfile.provider import ProviderTable
 from roost.poolfile.scaling import Limits, Scaling
@@ -47,8 +48,10 @@ class HTCondor(Table):
     """The release series, such as `"25"`. By default the newest on offer."""
     repository: Text | None = None
     """Where hosts get their packages."""
+    config: TextFiles = ()
+    """Files of HTCondor configuration for every node, applied word for word after roost's own."""
     knobs: Knobs = {}
-    """Raw HTCondor settings for every node, applied after roost's own."""
+    """Raw HTCondor settings for every node, applied after roost's own and after `config`."""
     collectors: tuple[Address, ...] = ()
     """The managers of a pool that already runs, in place of a manager group."""
     token_file: FilePath | None = None
@@ -207,6 +210,10 @@ class Pool(Table):
         if self.htcondor.collectors:
             if managed:
                 raise Invalid(("htcondor", "collectors"), "replaces a manager group; keep one of the two")
+            for key in (
+                () if self.with_role("submit") else self.jobs.model_fields_set & set(SET_ON_SUBMIT_HOSTS)
+            ):
+                raise Invalid(("jobs", key), "is set on submit hosts, and this file has none; remove it")
             return self
         if not self.groups and self.grid:
             return self  # Accounting from saved history needs no pool.

@@ -6,13 +6,16 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from roost.poolfile import Group, Pool
 from roost.poolfile.policy import AccountingGroup
-from roost.render.knob import Knob, append, literal
+from roost.render import job_charging
+from roost.render.knob import Knob, append, literal, literals
 
 
 def knobs(pool: Pool, group: Group) -> Iterator[Knob]:
     groups = pool.scheduling.accounting_groups
     if groups and "manager" in group.roles:
         yield from _quotas(groups)
+    if "submit" in group.roles:
+        yield from job_charging.knobs(pool, group)
     if groups and "submit" in group.roles:
         yield from _membership(groups)
 
@@ -42,7 +45,7 @@ def _quotas(groups: Mapping[str, AccountingGroup]) -> Iterator[Knob]:
 
 def _membership(groups: Mapping[str, AccountingGroup]) -> Iterator[Knob]:
     # HTCondor runs a job of a misspelt group as one of no group, last of all, and says nothing.
-    known = f"AcctGroup is undefined || member(AcctGroup, {_list([*groups, 'nice-user'])})"
+    known = f"AcctGroup is undefined || member(AcctGroup, {literals([*groups, 'nice-user'])})"
     yield append("SUBMIT_REQUIREMENT_NAMES", ["RoostKnownGroup"], "Refuse a group that does not exist.")
     yield Knob("SUBMIT_REQUIREMENT_RoostKnownGroup", known)
     advice = literal(f"; this pool has {', '.join(groups)}")
@@ -50,7 +53,7 @@ def _membership(groups: Mapping[str, AccountingGroup]) -> Iterator[Knob]:
         "SUBMIT_REQUIREMENT_RoostKnownGroup_REASON",
         f'strcat("there is no accounting_group ", AcctGroup, {advice})',
     )
-    members = {name: f"identicalMember(Owner, {_list(g.users)})" for name, g in groups.items() if g.users}
+    members = {name: f"identicalMember(Owner, {literals(g.users)})" for name, g in groups.items() if g.users}
     if members:
         yield from _assignment(members)
         yield from _members_only(groups, members)
@@ -81,8 +84,3 @@ def _members_only(groups: Iterable[str], members: Mapping[str, str]) -> Iterator
         "SUBMIT_REQUIREMENT_RoostMember_REASON",
         'strcat(Owner, " is not among the users of accounting_group ", AcctGroup ?: AccountingGroup)',
     )
-    yield append("IMMUTABLE_JOB_ATTRS", ["AcctGroup", "AcctGroupUser", "AccountingGroup"])
-
-
-def _list(names: Iterable[str]) -> str:
-    return "{" + ", ".join(map(literal, names)) + "}"

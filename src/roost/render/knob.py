@@ -4,9 +4,10 @@ import hashlib
 import re
 from collections.abc import Iterable
 from pathlib import PurePath
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from roost.errors import UsageError
+from roost.poolfile.named_files import NamedFile
 
 _NO_ESCAPE = re.compile(r"\$(\$|\(DOLLAR\))", re.IGNORECASE)
 
@@ -19,6 +20,18 @@ class Knob(NamedTuple):
     """In HTCondor's own syntax. Users' text goes through `text` or `literal` first."""
     reason: str = ""
     """Left out when it is the reason of the knob before."""
+
+
+class Verbatim(Knob):
+    """A site's file of configuration, which stands among the settings word for word."""
+
+    @classmethod
+    def of(cls, file: NamedFile) -> Self:
+        return cls("", file.text, f"From {file.name}")
+
+    @property
+    def file(self) -> str:
+        return self.reason.removeprefix("From ")
 
 
 def text(value: str | PurePath) -> str:
@@ -84,7 +97,9 @@ def config_text(knobs: Iterable[Knob]) -> str:
         if reason:
             lines += ["", *(f"# {line}".rstrip("\\ ") for line in reason.splitlines())]
         written = str(value)
-        if "\n" in written:
+        if not name:
+            lines += [written.removesuffix("\n"), ""]  # The blank line ends one that the file continues.
+        elif "\n" in written:
             # The end marker depends on the text, so the text cannot hold it.
             marker = f"end{digest(written)}"
             lines += [f"{name} @={marker}", written, f"@{marker}"]

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import PurePath
 
 from roost.poolfile import Machine, Pool
-from roost.render import security
+from roost.render import job_defaults, security
 from roost.render.execute import gpu_properties
-from roost.render.knob import Knob, append, command, text
+from roost.render.inert_config import inert
+from roost.render.knob import Knob, Verbatim, append, command, text
 from roost.render.settings import Wiring, raw
 
 STAND_IN_FOR_ROOT = "daemon"
@@ -125,4 +126,7 @@ def client(pool: Pool, wiring: Wiring, programs: Programs, tokens: PurePath) -> 
     yield Knob("DAGMAN_USE_STRICT", 0, "DAGMan would refuse a directory below /tmp, as other hosts lack it.")
     yield Knob("DAGMAN_USER_LOG_SCAN_INTERVAL", 1, "Start the next step at once.")
     yield from security.knobs(pool)
+    yield from job_defaults.for_tools(pool.jobs)
+    for file in pool.htcondor.config:  # Tools read this, `roost check` too, and must run nothing for it.
+        yield Verbatim.of(replace(file, text=inert(file.text)))
     yield from raw(pool.htcondor.knobs, "htcondor.knobs")

@@ -1,9 +1,9 @@
-"""The settings for placement, desktops, fair share, high availability, sizing and memory, gathered."""
+"""The settings for placement, desktops, fair share, high availability, sizing and limits on jobs."""
 
 from collections.abc import Iterator, Sequence
 
 from roost.poolfile import Group, Pool
-from roost.render import availability, desktop, fairshare, memory_limit, sizing
+from roost.render import availability, desktop, fairshare, job_limits, memory_limit, sizing
 from roost.render.knob import Knob, literal
 
 
@@ -15,6 +15,7 @@ def knobs(pool: Pool, group: Group, collectors: Sequence[str] = ()) -> Iterator[
     yield from sizing.knobs(pool, group)
     yield from desktop.knobs(group)
     yield from memory_limit.knobs(pool, group)
+    yield from job_limits.knobs(pool, group)
 
 
 def _placement(pool: Pool) -> Iterator[Knob]:

@@ -9,9 +9,11 @@ from roost.render import (
     defrag,
     elastic,
     execute,
+    job_limits,
     kept_room,
     lifetime,
     lost,
+    memory_limit,
     node_checks,
     owners,
     policy,
@@ -21,7 +23,7 @@ from roost.render import (
 )
 from roost.render.grid import grid_pool
 from roost.render.knob import Knob
-from roost.render.raw_knobs import raw
+from roost.render.raw_knobs import raw, with_sites
 
 if TYPE_CHECKING:
     from roost.render.spec import Spec
@@ -41,9 +43,7 @@ class Wiring:
 def settings(pool: Pool, group_name: str, wiring: Wiring, particular: Iterable[Knob] = ()) -> Iterator[Knob]:
     """`particular` is what one kind of deployment or one machine adds. The site's knobs follow it."""
     ours = list(own_settings(pool, group_name, wiring, particular))
-    yield from ours
-    yield from raw(pool.htcondor.knobs, "htcondor.knobs", ours)
-    yield from raw(pool.groups[group_name].knobs, f"groups.{group_name}.knobs", ours)
+    yield from with_sites(ours, {"htcondor": pool.htcondor, f"groups.{group_name}": pool.groups[group_name]})
     yield from _after_the_sites(pool, pool.groups[group_name])
 
 
@@ -53,6 +53,8 @@ def _after_the_sites(pool: Pool, group: Group) -> Iterator[Knob]:
     yield from owners.knobs(pool, group)
     yield from kept_room.knobs(pool, group)
     yield from node_checks.knobs(pool, group)
+    yield from memory_limit.hold(pool, group)
+    yield from job_limits.on_node(pool, group)
     yield from defrag.knobs(group)
 
 

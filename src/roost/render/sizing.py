@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from roost.errors import RoostError
+from roost.model.site_settings import site_settings
 from roost.poolfile import Group, Pool
 from roost.render.knob import Knob
 from roost.units import counted, format_mib
@@ -195,10 +196,7 @@ def _jobs_that_fit(with_manager: bool) -> str:
 
 def _running_cap(pool: Pool, group: Group) -> int | None:
     """MAX_JOBS_RUNNING, where the pool file sets it to a plain number."""
-    given = {
-        name.upper(): value for table in (pool.htcondor.knobs, group.knobs) for name, value in table.items()
-    }
-    value = given.get("MAX_JOBS_RUNNING", "")
+    value = site_settings(pool, group).get("MAX_JOBS_RUNNING", "")
     return int(value) if value.isdecimal() and len(value) < 10 else None
 
 

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TypeVar
 
+from roost.model.job_limits import JobLimits
 from roost.model.patience import RUNS_READ, SHORT_QUEUE, Sweep, SweepRun
 from roost.model.pool_view import Claim, Node, NodeState, PoolView, Queue
 from roost.model.protocols import SCALE_IN, Drain
@@ -38,6 +39,7 @@ class Habits:
     """By group."""
     patience_s: float = 0.0
     """Of a job that has none of its own."""
+    limits: JobLimits = field(default_factory=JobLimits)
 
 
 class SimulatedBatch:
@@ -51,6 +53,7 @@ class SimulatedBatch:
         self._lines = JobLines(habits.patience_s)
         self._vacancies = Vacancies(habits.pack)
         self._usage: Counter[str] = Counter()
+        self._running_by_user: Counter[str] = Counter()
         self._starts: defaultdict[Sweep, Counter[float]] = defaultdict(Counter)
         """When the patient jobs that run were started."""
         self._history: deque[tuple[Sweep | None, SweepRun]] = deque(maxlen=RUNS_READ)
@@ -122,7 +125,9 @@ class SimulatedBatch:
         now, short = self._clock.now, self.waiting <= SHORT_QUEUE
         shapes = tuple([line.as_shape(now, short_queue=short) for line in self._lines])
         runs = self._runs({shape.patience.sweep for shape in shapes if shape.patience})
-        queue = Queue("simulated", shapes, self.waiting, self.running, 0, self._habits.max_running, runs=runs)
+        habits, counts = self._habits, (self.waiting, self.running, 0)
+        by_user = dict(self._running_by_user) if habits.limits.running_per_user else {}
+        queue = Queue("simulated", shapes, *counts, habits.max_running, runs, habits.limits, by_user)
         nodes = tuple([node.ad or node.advertise() for node in self.nodes.values()])
         return PoolView(nodes, (queue,), collector_started=-math.inf, negotiators=("simulated",))
 
@@ -205,7 +210,8 @@ class SimulatedBatch:
     def _match(self, line: JobLine) -> None:
         user, cpus, now = line.example.user, line.example.request.cpus, self._clock.now
         accepts = partial(self._accepts, line)
-        while line.tickets and self.running < self._habits.max_running:
+        most = self._habits.limits.running_per_user or math.inf
+        while line.tickets and self.running < self._habits.max_running and self._running_by_user[user] < most:
             if not (node := self._vacancies.best(user, cpus, line.memory_mib, accepts)):
                 return
             claim = Claim(user, line.fits[node.kind], now)
@@ -283,6 +289,7 @@ class SimulatedBatch:
         self._usage[claim.user] += claim.resources.cpus * claims
         self.busy_cpus += claim.resources.cpus * claims
         self.running += claims
+        _count(self._running_by_user, claim.user, claims)
 
 
 def _count(counter: Counter[T], key: T, more: int) -> None:

@@ -4,9 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from roost.condor.adverts import Prospect
+from roost.model.job_limits import JobLimits
 from roost.model.reserve import reserves
+from roost.model.site_settings import site_settings
 from roost.model.supply import Offering
 from roost.poolfile import Group, Pool
+from roost.poolfile.jobs import JobRules
 from roost.render.execute import gpu_properties
 from roost.render.knob import config_text
 from roost.render.settings import Wiring, settings
@@ -48,11 +51,14 @@ def habits(pool: Pool) -> Habits:
         max_running=int(sum(running)) if running else usual.max_running,
         reserves=reserves(pool),
         patience_s=pool.scaling.patience.total_seconds(),
+        limits=JobLimits.of(pool.jobs),
     )
 
 
 def prospects(pool: Pool, offerings: Sequence[Offering]) -> list[Prospect]:
-    configs = {name: config_text(settings(pool, name, _WIRING)) for name in pool.elastic_groups}
+    # The limits on jobs are applied apart, where the reason for a refusal is known.
+    unlimited = pool.model_copy(update={"jobs": JobRules()})
+    configs = {name: config_text(settings(unlimited, name, _WIRING)) for name in pool.elastic_groups}
     gpus = {
         o.key: gpu_properties(machine.gpu if (machine := pool.groups[o.group].machine(o.machine)) else None)
         for o in offerings
@@ -62,4 +68,5 @@ def prospects(pool: Pool, offerings: Sequence[Offering]) -> list[Prospect]:
 
 def _number(pool: Pool, group: str, name: str, otherwise: float) -> float:
     values = [str(knob.value) for knob in settings(pool, group, _WIRING) if knob.name.upper() == name]
+    values += filter(None, [site_settings(pool, pool.groups[group]).get(name)])
     return float(values[-1]) if values and values[-1].isdecimal() and len(values[-1]) < 10 else otherwise

@@ -45,6 +45,8 @@ class Trace:
     """The jobs that were read from a file, and what was left out."""
 
     jobs: list[LoggedJob] = field(default_factory=list)
+    cut_short: int = 0
+    """Jobs that ran longer than the pool allows."""
     skipped: int = 0
     """Rows of jobs that never ran on a node."""
     mismatches: dict[str, int] = field(default_factory=dict)

@@ -24,8 +24,9 @@ _KEPT = ("node.json", "condor_config")
 _DIED = re.compile(r"The (\w+) \(pid \d+\) (?:exited with status [1-9]|died due to)")
 # A startd reads these once, and ignores a reconfiguration that changes them.
 _READ_AT_START = re.compile(
-    r"(?mi)^(?:STARTD\.)?(?:NUM_CPUS|(?:RESERVED_)?(?:MEMORY|DISK)|EXECUTE|MACHINE_RESOURCE_\w+"
-    r"|NUM_SLOTS(?:_TYPE_\d+)?|SLOT_TYPE_\d+(?:_PARTITIONABLE)?) =.*"
+    r"(?mi)^[ \t]*use[ \t]+FEATURE[ \t]*:.*(?:GPUs|Slot).*"
+    r"|^[ \t]*(?:STARTD\.)?(?:NUM_CPUS|(?:RESERVED_)?(?:MEMORY|DISK)|EXECUTE|MACHINE_RESOURCE_\w+"
+    r"|NUM_SLOTS(?:_TYPE_\d+)?|SLOT_TYPE_\d+(?:_PARTITIONABLE)?)[ \t]*=.*"
 )
 
 

@@ -17,12 +17,15 @@ from roost.condor.knobs import NO_CONFIG
 from roost.doctor import source
 from roost.doctor.host import config, execute, machine, mapfile, names, pool, rights, settings, tokens
 from roost.doctor.host.settings import Settings
+from roost.doctor.submit.gather import NOT_RUN
 from roost.doctor.why.idle import negotiator_down
 from roost.doctor.why.jobs import QUERY_S, ask_negotiator
 from roost.engine.master import Master
 from roost.errors import BatchUnavailable
 from roost.model.finding import Finding, Rule, Severity
 from roost.model.pool_view import DaemonFault
+from roost.model.site_settings import site_settings
+from roost.model.statements import statements
 from roost.poolfile import Pool
 from roost.render import settings as render
 from roost.render.knob import config_text
@@ -64,9 +67,16 @@ def pool_file_knobs(described: Pool, file: Path, client: Client) -> Iterator[Fin
     with Bindings(replace(client, config=NO_CONFIG)) as bindings:
         for name, group in described.groups.items():
             raw = {knob.upper() for knob in (*described.htcondor.knobs, *group.knobs)}
+            in_files = {
+                each.name.upper(): each
+                for named in (*described.htcondor.config, *group.config)
+                for each in statements(os.path.relpath(named.path), named.text)
+            }
             text = config_text(render.settings(described, name, _ANY_WIRING))
             given, trouble = (
-                settings.of_files([source.Source(name, text)], client, bindings) if raw else (Settings(), [])
+                settings.of_files([source.Source(name, text)], client, bindings)
+                if raw or in_files
+                else (Settings(), [])
             )
             names_at = {statement.line: statement.name for statement in given.statements}
             for finding in (*trouble, *judge_settings(given)):
@@ -74,6 +84,8 @@ def pool_file_knobs(described: Pool, file: Path, client: Client) -> Iterator[Fin
                     setting = re.compile(rf"\b{re.escape(knob)}[\"']?\s*=", re.IGNORECASE)
                     line = next((n for n, text in enumerate(lines, 1) if setting.search(text)), None)
                     yield replace(finding, file=os.path.relpath(file), line=line)
+                elif finding.id != NOT_RUN.id and finding.line and (written := in_files.get(knob.upper())):
+                    yield replace(finding, file=written.file, line=written.line)
 
 
 def hosts_file(path: Path, own_names: Sequence[str] | None = None) -> list[Finding]:
@@ -213,7 +225,11 @@ def _startd_settings(
     groups = {}
     if described:
         rendered = {name: render.settings(described, name, _ANY_WIRING) for name in described.groups}
-        groups = {name: {k.name.upper(): str(k.value) for k in knobs} for name, knobs in rendered.items()}
+        groups = {
+            name: {k.name.upper(): str(k.value) for k in knobs}
+            | site_settings(described, described.groups[name])
+            for name, knobs in rendered.items()
+        }
     known = {
         ad.text("Name"): groups[name] for ad in seen.startds if (name := ad.text("RoostGroup")) in groups
     }

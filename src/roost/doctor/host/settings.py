@@ -15,14 +15,11 @@ from roost.doctor.scan import Statement, StatementKind, brief, nesting, scan, un
 from roost.doctor.submit.gather import NOT_RUN
 from roost.doctor.submit.script import harmless_lines
 from roost.model.finding import Finding, Rule, Severity
+from roost.render.inert_config import CLOSING
 
 SYNTAX = Rule("config-syntax", Severity.ERROR, "HTCondor cannot read the configuration, so nothing starts.")
 
-# These would have the tool read this machine's files, run a command, or look for another machine's address.
-_REACHES_OUT = (
-    *("LOCAL_CONFIG_FILE", "LOCAL_CONFIG_DIR", "USER_CONFIG_FILE", "LOCAL_ROOT_CONFIG_FILE"),
-    *("CLASSAD_USER_LIBS", "CLASSAD_USER_PYTHON_LIB"),
-)
+# These would have the tool look for another machine's address or account.
 _OF_THAT_MACHINE = re.compile(
     r"network_interface|enable_ipv[46]|(enable_)?persistent_config(_dir)?|condor_ids"
 )
@@ -106,9 +103,8 @@ def _parse(
     statements: Sequence[Statement], client: Client
 ) -> tuple[dict[str, str] | knobs.Unparsable, Statement | None]:
     lines = [(line, statement) for statement in statements for line in harmless_lines(statement)]
-    closing = [f"{prefix}{name} =" for name in _REACHES_OUT for prefix in ("", "TOOL.")]
     with tempfile.NamedTemporaryFile(prefix="roost-") as file:
-        file.write("\n".join([*(line for line, _ in lines), *closing, ""]).encode(errors="surrogateescape"))
+        file.write("\n".join([*(line for line, _ in lines), CLOSING]).encode(errors="surrogateescape"))
         file.flush()
         values = knobs.values(replace(client, config=Path(file.name)))
     if isinstance(values, dict):

@@ -16,7 +16,7 @@ from roost.doctor import dag_file, mismatch, source
 from roost.doctor.dag_file import Dag, DagNode
 from roost.doctor.sandbox.user_side import UserSide
 from roost.doctor.scan import Statement, StatementKind, brief, macros_in, scan
-from roost.doctor.submit import afs, dag, files, lacking, requests, surprises, syntax, words
+from roost.doctor.submit import afs, dag, files, job_limits, lacking, requests, surprises, syntax, words
 from roost.doctor.submit.facts import DryRunJob, SubmitFacts, SubmitHost, command_of
 from roost.doctor.submit.gather import NOT_RUN, gather
 from roost.model.finding import Finding, Rule, Severity
@@ -29,7 +29,15 @@ SITE_RULE = Rule(
     "site-rule", Severity.ERROR, "The job does not meet one of the schedd's submit requirements."
 )
 
-_CHECKS = (*syntax.CHECKS, *words.CHECKS, *requests.CHECKS, *files.CHECKS, *afs.CHECKS, *surprises.CHECKS)
+_CHECKS = (
+    *syntax.CHECKS,
+    *words.CHECKS,
+    *requests.CHECKS,
+    *files.CHECKS,
+    *afs.CHECKS,
+    *surprises.CHECKS,
+    *job_limits.CHECKS,
+)
 _SUBMITS_AT_ONCE = 4
 _ABSENT = re.compile(r"(?i)no such (file|directory)|does not exist|can't (open|access)")
 _MOST_SHAPES = 20
@@ -148,7 +156,8 @@ class Checker:
             )
             facts = replace(facts, site=site)
             for job, fit, rules in zip(shapes, verdicts.fits, verdicts.broken_rules, strict=True):
-                found += (_placed(each, job) for each in mismatch.mismatches(fit))
+                if not job_limits.excesses(site.limits, job):  # For that, every node refuses it too.
+                    found += (_placed(each, job) for each in mismatch.mismatches(fit))
                 found += (_against_rule(rule, job) for rule in rules)
         side = UserSide(from_nodes=self.from_nodes)
         return judge(facts, [*text.findings(), *lacking.lacks(facts, side), *found])

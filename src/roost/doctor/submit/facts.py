@@ -12,6 +12,7 @@ from roost.condor.inquiry import PlainAd
 from roost.doctor.scan import Statement, StatementKind, macros_in
 from roost.doctor.submit.queue import QueueStatement
 from roost.model.finding import Finding, Rule
+from roost.model.job_limits import JobLimits
 
 # The names under which each command can be set, the usual one first.
 _SPELLINGS = (
@@ -152,6 +153,8 @@ class SubmitHost:
     attributes: frozenset[str] = frozenset()
     """What the pool's machines advertise, in lower case."""
     largest_memory_mib: float = 0
+    limits: JobLimits = field(default_factory=JobLimits)
+    user: str = ""
 
 
 @dataclass(frozen=True)

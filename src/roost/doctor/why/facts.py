@@ -13,6 +13,7 @@ from roost.doctor.sandbox.gaps import BothSides
 from roost.doctor.sandbox.user_side import UserSide
 from roost.doctor.scan import Statement, brief
 from roost.model.finding import Finding
+from roost.model.job_limits import JobLimits
 from roost.model.plan import Plan
 from roost.model.resources import Resources
 from roost.model.snapshot import Snapshot
@@ -66,6 +67,11 @@ class Case:
     siblings: EndedJobs = field(default_factory=EndedJobs)
     """How the other jobs of its cluster ended."""
     side: UserSide = field(default_factory=UserSide)
+    running_by_user: Mapping[str, int] = field(default_factory=dict)
+
+    @property
+    def limits(self) -> JobLimits:
+        return JobLimits.advertised(self.schedd.values)
 
     @property
     def job(self) -> PlainAd:

@@ -12,6 +12,7 @@ from roost.doctor.why import program
 from roost.doctor.why.facts import Case, span
 from roost.doctor.why.stages import JobStage, logged, passed, stage_of
 from roost.model.finding import Finding, Rule, Severity
+from roost.model.job_limits import RUN_TIME
 from roost.units import format_mib
 
 OUT_OF_MEMORY = Rule("held-for-memory", Severity.ERROR, "The job used more memory than it requested.")
@@ -105,7 +106,10 @@ def held(case: Case) -> Finding:
         message = (
             f"{case.subject} is held: it ran past its limit of {span(job.number(command.replace('_', '')))}."
         )
-        return case.at(command, OUT_OF_TIME(message, f"Raise `{command}`, in seconds, and submit again."))
+        most = case.limits.most.get(RUN_TIME.attribute)
+        ceiling = f" The pool allows up to {most} ({span(most)})." if most else ""
+        fix = f"Raise `{command}`, in seconds, and submit again.{ceiling}"
+        return case.at(command, OUT_OF_TIME(message, fix))
     if code in (3, 12) and program.ending(job):
         unwritten = (
             f"The hold blames file transfer only because {_file(case) or 'an output'} was never written."
@@ -152,13 +156,17 @@ def _exceeded(case: Case, rule: Rule, resource: str, used_mib: float, asked_mib:
     used = f"{format_mib(used_mib)} of {resource}" if used_mib > asked_mib else f"all its {resource}"
     message = f"{case.subject} is held: it used {used}, and requested {format_mib(asked_mib)}."
     more_mib = 2 ** math.ceil(math.log2(max(used_mib, asked_mib, 1) * 1.25))
-    attribute, amount = (
-        ("RequestMemory", more_mib) if resource == "memory" else ("RequestDisk", more_mib * 1024)
-    )
+    attribute, per_mib = ("RequestMemory", 1) if resource == "memory" else ("RequestDisk", 1024)
+    written = format_mib(more_mib).replace(" ", "").replace("i", "")
+    if 0 < (most_mib := case.limits.most.get(attribute, 0) // per_mib) < more_mib:
+        more_mib, written = most_mib, f"{most_mib}MB"
+    amount = more_mib * per_mib
     fix = (
-        f"Write `request_{resource} = {format_mib(more_mib).replace(' ', '').replace('i', '')}`. "
+        f"Write `request_{resource} = {written}`. "
         f"For what is queued: `condor_qedit {case.target} {attribute} {amount} && {_release(case)}`."
     )
+    if more_mib <= max(used_mib, asked_mib):
+        fix = f"This pool gives a job at most {format_mib(more_mib)}, so have it use less."
     return case.at(f"request_{resource}", rule(message, fix, evidence=_said(case)))
 
 

@@ -7,7 +7,7 @@ from roost.condor.fit import Fit, Room
 from roost.condor.inquiry import Negotiation
 from roost.doctor.mismatch import broken_nodes, describe, mismatches
 from roost.doctor.scan import brief
-from roost.doctor.why import claims, limits
+from roost.doctor.why import claims, job_policy, limits
 from roost.doctor.why.facts import Case, span
 from roost.doctor.why.room import room_in_the_making
 from roost.doctor.why.supply import FULL_SIZE, supply
@@ -44,6 +44,8 @@ def negotiator_down(subject: str, negotiation: Negotiation) -> Finding:
 
 def idle(case: Case) -> list[Finding]:
     fit = case.kind.fit
+    if barred := job_policy.barred(case):
+        return [barred]
     if elsewhere := outside_matchmaking(case):
         return list(limits.deferred(case)) or [elsewhere]
     if fit is None:

@@ -18,7 +18,7 @@ from roost.condor.job_history import EndedJobs
 from roost.condor.job_kinds import MOST_KINDS, named
 from roost.doctor.sandbox.user_side import UserSide
 from roost.doctor.scan import brief
-from roost.doctor.why import dag, ended, held, idle, loops, running, unmatched
+from roost.doctor.why import dag, ended, held, idle, job_policy, loops, running, unmatched
 from roost.doctor.why.facts import Case, Scaler, Traces
 from roost.doctor.why.program import ending
 from roost.doctor.why.running import NOTHING_WAITS
@@ -176,6 +176,7 @@ class Inquirer:
         shared = Case(
             JobKind(PlainAd({})), time.time(), Traces(), found.schedd, negotiation, scaler, side=self.side
         )
+        shared = replace(shared, running_by_user=found.running_by_user)
         grouped = any(
             kind.job.text("AccountingGroup") or "quota" in kind.job.text("LastRejMatchReason")
             for kind in matched
@@ -230,7 +231,7 @@ def judge(case: Case, others: Sequence[JobKind] = ()) -> list[Finding]:
     """`others` are the jobs that are explained beside it."""
     status = case.job.number("JobStatus")
     if status == HELD:
-        return [held.held(case)]
+        return [job_policy.held(case) or held.held(case)]
     if dag.is_dagman(case.job) and (status != IDLE or ending(case.job)):
         return dag.overview(case, others)
     if status in (DONE, REMOVED):

@@ -10,6 +10,7 @@ from roost.units import counted
 
 DEFERRED = Rule("job-deferred", Severity.NOTE, "The job asked to start later.")
 SCHEDD_FULL = Rule("max-jobs-running", Severity.WARNING, "The submit host runs as many jobs as it may.")
+USER_FULL = Rule("max-running-per-user", Severity.NOTE, "The user runs as many jobs as one user may.")
 LIMIT = Rule("concurrency-limit", Severity.WARNING, "A concurrency limit that the job names is reached.")
 CEILING = Rule("share-used-up", Severity.WARNING, "The user's ceiling or the group's quota is reached.")
 _NO_GROUP = "<none>"
@@ -24,6 +25,13 @@ def binding(case: Case) -> Iterator[Finding]:
             f"{case.subject} waits because the submit host already runs its limit of {counted(most, 'job')}."
         )
         yield SCHEDD_FULL(message, "The admin can raise MAX_JOBS_RUNNING, at 2 MiB of memory a job.")
+    cap = case.limits.running_per_user
+    if cap and (running := case.running_by_user.get(job.text("User"), 0)) >= cap:
+        message = (
+            f"{case.subject} waits because {job.text('Owner')} already runs {counted(running, 'job')}, "
+            f"and this pool's limit for one user is {cap:,}."
+        )
+        yield USER_FULL(message, "Wait for those to end, or have the admin raise jobs.max_running_per_user.")
     for name, each in limits_named(job.text("ConcurrencyLimits")).items():
         if (limit := case.negotiation.limits.get(name)) and limit.used + each > limit.limit:
             message = (
@@ -31,9 +39,10 @@ def binding(case: Case) -> Iterator[Finding]:
                 f"{limit.used:,.12g} of {limit.limit:,.12g} are in use, and it needs {each:,.12g}."
             )
             wait = "Wait for those jobs to end" if each <= limit.limit else "Ask for fewer"
-            yield case.at(
-                "concurrency_limits", LIMIT(message, f"{wait}, or have the admin raise {name.upper()}_LIMIT.")
+            key = (
+                f"jobs.concurrency_limits.{name}" if name in case.limits.licences else f"{name.upper()}_LIMIT"
             )
+            yield case.at("concurrency_limits", LIMIT(message, f"{wait}, or have the admin raise {key}."))
     mine = case.negotiation.users.get(case.submitter)
     if mine and 0 < mine.ceiling < mine.cores + max(1, job.number("RequestCpus")):
         message = (

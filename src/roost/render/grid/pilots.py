@@ -7,7 +7,7 @@ from roost.poolfile.grid import Route
 # Only the gateway's copy of a job can end it: the router submits it again if the pool's copy goes.
 # The router tells that copy nothing of its route, but it does copy back all attributes named Chirp*.
 _WALL_TIME = "ChirpRoostPilotWallTime"
-_HOLD_AFTER_S = 120
+HOLD_AFTER_S = 120
 
 NEVER_STARTED = "(NumJobStarts ?: 0) == 0"
 """Required of the pool's copy, which could start again before the gateway has seen it stop."""
@@ -26,7 +26,7 @@ def transform(route: Route) -> Iterator[str]:
     """Follows the lines that set the job's requests."""
     yield f"EVALSET {_WALL_TIME} AllowedJobDuration"
     # The pool's hold is for when the gateway is down. A factory must not see it first.
-    yield f"EVALSET AllowedJobDuration AllowedJobDuration + {_HOLD_AFTER_S}"
+    yield f"EVALSET AllowedJobDuration AllowedJobDuration + {HOLD_AFTER_S}"
     yield "EVALMACRO whole_node (WantWholeNode == true) is true"
     yield "if $(whole_node)"
     yield "SET RoostWholeNode true"

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from roost.poolfile import Pool
 from roost.poolfile.grid import Route
+from roost.poolfile.jobs import JobRules
 from roost.render.grid import pilot_needs, pilots
 from roost.render.grid.identity import VO_OF_JOB
 from roost.render.knob import Knob, literal
@@ -60,6 +61,7 @@ class _Request(NamedTuple):
 
 
 def knobs(pool: Pool, routes: tuple[Route, ...], vos: list[str]) -> Iterator[Knob]:
+    routes = tuple(_within(pool.jobs, route) for route in routes)
     yield Knob("JOB_ROUTER_PRE_ROUTE_TRANSFORM_NAMES", "RoostClean", "Every job, whatever its route.")
     yield Knob("JOB_ROUTER_POST_ROUTE_TRANSFORM_NAMES", "")
     yield Knob("JOB_ROUTER_TRANSFORM_RoostClean", f"{_CLEAN.strip()}\nEVALSET RoostVO {VO_OF_JOB}")
@@ -69,6 +71,18 @@ def knobs(pool: Pool, routes: tuple[Route, ...], vos: list[str]) -> Iterator[Kno
             f"JOB_ROUTER_ROUTE_{route_name(route)}", "\n".join(_route(pool, route, vos)), describe(route)
         )
     yield from _unroutable(routes)
+
+
+def _within(rules: JobRules, route: Route) -> Route:
+    """The pool's schedd would refuse a routed job that is past its limits, and nobody would be told."""
+    narrowed = {}
+    for key in ("cpus", "memory", "wall_time"):
+        own, most = getattr(route, key), getattr(rules, key).max
+        if most and key == "wall_time" and route.pilots:
+            most = max(most - timedelta(seconds=pilots.HOLD_AFTER_S), timedelta(seconds=1))
+        if most and (own.max is None or most < own.max):
+            narrowed[key] = own.model_copy(update={"max": most})
+    return route.model_copy(update=narrowed)
 
 
 def route_name(route: Route) -> str:

@@ -7,7 +7,8 @@ probe_nodes() {
     workplace=$(mktemp -d /tmp/roost-probe.XXXXXX)
     {
         printf '%s\n' 'executable = /bin/echo' 'transfer_executable = false' 'should_transfer_files = yes' \
-            'MY.RoostProbe = true' 'request_memory = 16' 'request_disk = 1024' 'batch_name = roost-probe'
+            'MY.RoostProbe = true' 'request_cpus = 1' 'request_memory = 16' 'request_disk = 1024' \
+            'batch_name = roost-probe'
         # The job goes by itself if this script is cut short.
         say "periodic_remove = time() - QDate > $((wait_s + 60))"
         # shellcheck disable=SC2016

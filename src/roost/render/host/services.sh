@@ -72,12 +72,14 @@ contents() ( # UNIT [DIRECTORY...]
 )
 
 fingerprint() { printf '%.32s\n' "$(sha256sum)"; }
-knobs_fingerprint() { contents condor.service "$CONFIG_DIR/" | grep -iE "^([A-Z_]+\.)?($1) @?=" | fingerprint; }
+knobs_fingerprint() { # NAMES [|OTHER_LINES]
+    contents condor.service "$CONFIG_DIR/" | grep -iE "^\s*(([A-Z_]+\.)?($1)\s*@?=${2-})" | fingerprint
+}
 revocations() { knobs_fingerprint SEC_TOKEN_REVOCATION_EXPR; }
 
 restart_fingerprint() {
     {
-        knobs_fingerprint "$(records restart-knobs)"
+        knobs_fingerprint "$(records restart-knobs)" '|use\s+(ROLE|FEATURE\s*:.*(GPUs|Slot))'
         contents condor.service /etc/systemd/ /passwords.d/
     } | fingerprint
 }
