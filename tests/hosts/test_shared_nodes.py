@@ -45,6 +45,8 @@ scratch = "/srv/scratch"
 health_check = "check.sh"
 health_check_every = "1s"
 health_check_timeout = "3s"
+# The head has 23.9, which misreads the expression that 25.14 makes for this.
+knobs.WithinResourceLimits = "TARGET.RequestCpus <= MY.Cpus"
 """
 CHECK = """#!/bin/bash
 [[ ! -e /run/hang ]] || sleep 900
@@ -166,10 +168,11 @@ def test_a_wide_job_gets_a_node_that_small_jobs_would_refill(hosts):
     head, *nodes = hosts
     for node in nodes:
         # They come first in every order, and never end together.
-        sweep(head, 100, "sleep $$([3 + ProcId % 3])", node, "priority = 9", user="alice")
+        sweep(head, 100, "sleep $INT(pace)", node, "priority = 9\npace = 3 + $(Process) % 3", user="alice")
     wait_for(lambda: len(jobs(head, "JobStatus == 2")) == 4, "small jobs to fill the nodes")
     wide = [submit(head, f"{shell_job('true', node)}\nrequest_cpus = 2") for node in nodes]
 
+    wait_for(lambda: len(slots(head, "PartitionableSlot && RoostRoomCpusValue == 2")) == 2, "the drains")
     assert [finished(head, job) for job in wide] == [["0"], ["0"]]
     assert len(jobs(head, "JobStatus == 1")) > 100
     assert not head.run("grep -l evicted $(ls -t /home/alice/*.log | head -4)", check=False).stdout

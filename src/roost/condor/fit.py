@@ -107,7 +107,7 @@ def park(
     if collector is not None:
         projection = {*slots.ATTRIBUTES, *reads, *(f"totalslot{name}" for name in reads)}
         ads = collector.query(htcondor.AdType.Startd, f"{slots.CONSTRAINT} && {only}", list(projection))
-        machines = [_live(Ad(ad), reads) for ad in ads]
+        machines = [_live(slots.as_if_open(ad), reads) for ad in ads]
         kinds = {
             (m.ad.text("roostgroup"), m.capacity.cpus, m.capacity.gpus): m.ad.text("name") for m in machines
         }

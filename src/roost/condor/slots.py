@@ -11,6 +11,7 @@ from roost.condor.library import htcondor
 from roost.model.pool_view import Claim, Node, NodeState
 from roost.model.protocols import BLACK_HOLE
 from roost.model.resources import Resources
+from roost.render.kept_room import OWN_START
 
 _LONGEST_REASON = 400
 _RESOURCES = ("cpus", "memory", "disk", "gpus")
@@ -28,6 +29,7 @@ ATTRIBUTES = (
         "roostdrain",
         "slotbrokenreason",
         "daemonstarttime",
+        OWN_START.lower(),
         "lastdrainstarttime",
         "lastdrainstoptime",
         "childcurrentrank",
@@ -42,10 +44,19 @@ def query(collector: Any, also: Collection[str]) -> list[list[Ad]]:
     """The slots of each startd."""
     startds = defaultdict(list)
     for raw in collector.query(htcondor.AdType.Startd, CONSTRAINT, list({*ATTRIBUTES, *also})):
-        slot = Ad(raw)
+        slot = as_if_open(raw)
         # Not by node id: two startds that claim one id must stay two, for the planner to notice.
         startds[slot.text("name").partition("@")[2], slot.text("roostnodeid")].append(slot)
     return list(startds.values())
+
+
+def as_if_open(raw: Any) -> Ad:
+    """With the START that the slot has when it is not draining, where it advertises that."""
+    slot = Ad(raw)
+    if slot.values.get("draining") is True and OWN_START.lower() in slot.values:
+        raw["Start"] = raw.lookup(OWN_START)
+        return Ad(raw)
+    return slot
 
 
 def idle_claims(collector: Any) -> dict[str, Resources]:

@@ -9,11 +9,16 @@ from roost.render.knob import Knob, append, literal, passing_refusal
 from roost.render.owners import OWNERS_JOB
 from roost.render.roles import negotiator_interval_s
 
+OWN_START = "RoostOwnStart"
 KEEPS_ROOM = "RoostKeepsRoom"
 
 
 def knobs(pool: Pool, group: Group) -> Iterator[Knob]:
-    if "execute" not in group.roles or not (pool.jobs.drain_for_wide_jobs or group.owners):
+    if "execute" not in group.roles or not pool.controller_keys:
+        return
+    yield Knob(OWN_START, "$(START)", "A drain hides START, and with it which jobs would suit the node.")
+    yield append("STARTD_ATTRS", [OWN_START])
+    if not (pool.jobs.drain_for_wide_jobs or group.owners):
         return
     ours = f"substr(DrainReason, 0, {len(ROOM_DRAIN)}) =?= {literal(ROOM_DRAIN)}"
     reason = "A drain's reason goes when it ends, so the node latches the size that the reason names."
