@@ -44,7 +44,7 @@ def pool(module_network, tmp_path_factory):
     for host in (cm, ap, listed):
         # The classic mistake, which makes HTCondor call the host `localhost`.
         host.run(f"sed -i '/ {host.name} /d; s/localhost/localhost {host.name}/' /etc/hosts")
-    text = HEAD + group("managers", "manager", cm) + group("submit", "submit", ap)
+    text = HEAD + "install_roost = true\n" + group("managers", "manager", cm) + group("submit", "submit", ap)
     site = Site(
         module_network,
         tmp_path_factory.mktemp("campus"),
@@ -119,6 +119,75 @@ def test_verbs_reach_the_controller_which_restarts_by_itself(pool):
     assert pool.site.roost("exec", "--", "uname", "-n").stdout == "cm.pool.test\n"
     assert pool.site.roost("exec", "--", "sh", "-c", "exit 7", check=False).returncode == 7
     assert "ap.pool.test" in pool.site.roost("exec", "--", "condor_q").stdout
+
+
+def as_user(pool, user, arguments):
+    return json.loads(pool.ap.run(f"roost {arguments} --json || :", user=user).stdout)
+
+
+def test_a_drain_spares_the_running_job_and_lasts_until_it_is_cancelled(pool):
+    running = start_held_job(pool.ap, pool.listed)
+    assert pool.site.roost("drain", "workers", "lab[1-2]", "--yes", check=False).returncode == 1
+    pool.listed.run("! condor_config_val RoostDrain")
+
+    pool.site.roost("drain", "workers", "--reason", AWKWARD, "--yes")
+
+    waiting = submit(pool.ap, shell_job("true"))
+    finish_undisturbed(pool.ap, pool.listed, running)
+    stopped = pool.listed.run("systemctl stop condor; date +%s; systemctl start condor").stdout.strip()
+    assert pool.site.roost("up").stdout == ""
+    fresh = f"condor_status -af Name -constraint 'DaemonLastReconfigTime >= {stopped}'"
+    wait_for(lambda: pool.ap.run(fresh).stdout, "the node to be back")
+    (node,) = as_user(pool, "bob", "status")["nodes"]
+    assert (node["state"], node["note"]) == ("draining", AWKWARD)
+    of_job, of_node = as_user(pool, "alice", f"why {waiting} listed")["findings"]
+    assert (of_job["id"], of_node["id"]) == ("nodes-closed", "node-draining")
+    assert "touch /pwned" in of_node["message"]
+    pool.listed.run("! test -e /pwned")
+
+    pool.site.roost("drain", "listed", "--cancel", "--yes")
+
+    assert finished(pool.ap, waiting) == ["0"]
+
+
+def test_users_check_their_files_and_report_on_their_own_jobs_with_no_pool_file(pool):
+    pool.ap.write("/home/bob/wide.sub", "executable = /bin/true\nrequest_cpus = 999\nqueue\n", user="bob")
+    hers = len(pool.ap.run("condor_history alice -af ClusterId").stdout.split())
+
+    assert "request-too-large" in [each["id"] for each in as_user(pool, "bob", "check wide.sub")["findings"]]
+    assert as_user(pool, "bob", "report jobs")["jobs"] == []
+    (row,) = as_user(pool, "alice", "report usage")["rows"]
+    assert (row["user"], row["jobs"], row["cost"]) == ("alice", hers, None)
+    pool.ap.run("! test -e /etc/roost && ! test -e /var/lib/roost/state")
+
+
+def test_hand_edits_are_shown_without_secrets_and_undone(pool):
+    token = pool.listed.read("/etc/condor/tokens.d/roost").strip()
+    pool.listed.run(f"""
+        printf 'START = False\\nMINE = {token}\\n' >> /etc/condor/config.d/50-roost.conf
+        echo hush >> /etc/condor/tokens.d/roost
+        (umask 077; echo 'PRIVATE = hush' > /etc/condor/config.d/70-mine)
+        cp /var/lib/dpkg/status /root/packages
+        sed -i '/^Package: condor$/,/^$/ s/^Version: .*/Version: 23.9.99/' /var/lib/dpkg/status
+    """)
+
+    shown = pool.site.roost("up", "--dry-run").stdout
+    said = pool.site.roost("doctor", "--json", check=False).stdout
+
+    assert "  drift: /etc/condor/config.d/50-roost.conf was edited by hand\n      -START = False\n" in shown
+    assert "      -23.9.99\n      +23.9." in shown
+    assert "hush" not in shown + said and token[-20:] not in shown + said
+    found = [each for each in json.loads(said)["findings"] if each["message"].startswith("On listed")]
+    assert [(each["id"], each["evidence"][:1]) for each in found] == [
+        ("host-file-edited", ["-START = False"]),
+        ("host-file-edited", []),
+        ("host-foreign-config", ["(not shown: the file is private)"]),
+        ("host-version-differs", ["-23.9.99"]),
+    ]
+
+    pool.listed.run("rm /etc/condor/config.d/70-mine; mv /root/packages /var/lib/dpkg/status")
+    assert "reload condor.service" in pool.site.roost("up", "--yes").stdout
+    assert "START = False" not in pool.listed.read("/etc/condor/config.d/50-roost.conf")
 
 
 def test_a_worker_joins_with_roost_and_a_token(pool):
