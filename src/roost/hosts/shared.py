@@ -2,6 +2,7 @@
 
 import base64
 import secrets
+import time
 from collections.abc import Iterable, Sequence
 from typing import Self
 
@@ -63,7 +64,9 @@ def news(state: StateDir, hosts: Sequence[Target]) -> SharedRecords | None:
 def publish(state: StateDir, hosts: Sequence[Target]) -> None:
     """As a new revision, with the list of tokens. The caller holds the pool's lease."""
     last = Revision.read(state)
-    revision = last.model_copy(update={"serial": last.serial + 1, "stamp": secrets.token_hex(8)})
+    # By the clock too, so that a pool rebuilt from an old backup outranks what other admins remember.
+    serial = max(last.serial + 1, int(time.time()))
+    revision = last.model_copy(update={"serial": serial, "stamp": secrets.token_hex(8)})
     files = {name: path.read_text() for name, path in files_matching(state, SHARED_FILES).items()}
     records = SharedRecords(pool_id=state.pool_id, revision=revision, files=files)
     # A number that no host has heard of could later outrank another admin's work.
