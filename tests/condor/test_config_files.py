@@ -57,6 +57,7 @@ def test_each_fault_is_named_by_its_file_and_line(tmp_path):
         "A = 1\nX @=end\ntext\n": "line 2: HTCondor stops at `X @=end`",
         "A = \\\n 1\nif true\n  START = (1 >\nendif": "line 4: START: HTCondor cannot parse `(1 >`",
         "#\nJOB_TRANSFORM_X @=e\nSET A (1 +\n@e": "line 2: JOB_TRANSFORM_X: HTCondor cannot parse",
+        "RANK =\xa01": "line 1: RANK: HTCondor cannot parse `<no-break space>1`",
         "include : other.conf": "line 1: other.conf is not sent to the nodes",
     }
     with pytest.raises(PoolFileError) as caught:

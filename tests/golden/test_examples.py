@@ -130,7 +130,9 @@ def test_plans(pools, tmp_path, cloud):
     manager = (demo.state.root / "collectors").read_text().strip()
     token = demo.state.secrets / "client/user"
     for name in ("gce", "local"):
-        workers = re.sub(r"\[groups\.(head|manager|submit)\].*?\n\n", "", EXAMPLES[name], flags=re.DOTALL)
+        workers = re.sub(
+            r"\[(jobs|groups\.(head|manager|submit))\].*?\n\n", "", EXAMPLES[name], flags=re.DOTALL
+        )
         workers += f'\n[htcondor]\ncollectors = ["{manager}"]\ntoken_file = "{token}"\n'
         (tmp_path / name).mkdir()
         example = Example(tmp_path / name, workers + f'worker_token_file = "{token}"\n', cloud)

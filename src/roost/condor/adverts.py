@@ -170,7 +170,7 @@ def _configured(config: str) -> _Configured:
 def _configuration(config: str) -> Iterator[None]:
     """Have the bindings read another configuration for a moment, with no file on any disk."""
     ours = os.environ.get("CONDOR_CONFIG")
-    with os.fdopen(os.memfd_create("condor_config"), "w") as file:
+    with os.fdopen(os.memfd_create("condor_config"), "w", encoding="utf-8") as file:
         file.write(config)
         file.flush()
         os.environ["CONDOR_CONFIG"] = f"/proc/self/fd/{file.fileno()}"

@@ -5,6 +5,7 @@ included or looked up, as it would be for `LOCAL_CONFIG_FILE = command |`.
 """
 
 import re
+import string
 from collections.abc import Sequence
 
 from roost.condor.library import classad, htcondor
@@ -77,7 +78,8 @@ def fault(name: str, numeric: bool) -> str | None:
     value, bare = _expanded(name), _bare(name)
     if not value or (_TAKES_UNIT.fullmatch(bare) and _AMOUNT.fullmatch(value)):
         return None
-    shown = f"`{' '.join(value.split())[:200]}`"
+    # A no-break space is spelt out, since it would look right.
+    shown = "`" + " ".join(value.replace("\xa0", "<no-break space>").split())[:200] + "`"
     result = _evaluated(value)
     advertised = re.split(r"[\s,]+", " ".join(_expanded(f"{kind}_ATTRS") for kind in _ADVERTISED).upper())
     if _EXPRESSION.fullmatch(bare) or (bare in advertised and _types[bare] is str):
@@ -103,7 +105,7 @@ def _bare(name: str) -> str:
 
 def _expanded(name: str) -> str:
     htcondor.param[_SCRATCH] = f"$({name})"
-    return str(htcondor.param.get(_SCRATCH, "")).strip()
+    return str(htcondor.param.get(_SCRATCH, "")).strip(string.whitespace)
 
 
 def _evaluated(text: str) -> object:
