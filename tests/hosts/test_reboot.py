@@ -42,4 +42,5 @@ def test_a_reboot_stops_at_a_host_that_stays_down_and_later_goes_on(network, tmp
     assert rebooted == [busy.name]
     wanted = {head.name: "undefined", idle.name: "bad fan", busy.name: "undefined"}
     wait_for(lambda: reasons() == wanted, "only the host that was drained before to be closed")
-    assert "unfinished" not in site.roost(*reboot, "--dry-run").stderr
+    for host in (idle, busy):
+        host.run("! test -e /var/lib/roost/host/reboot")

@@ -8,7 +8,7 @@ import math
 import signal
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from roost.app.context import Context
@@ -18,6 +18,7 @@ from roost.hosts.maintenance import Maintenance, RollingReboot
 from roost.model.protocols import ROOM_DRAIN, SCALE_IN
 from roost.places.listener import Listener
 from roost.places.place import Failures, Target
+from roost.places.report import HostUnreachable
 from roost.render import drain
 from roost.state import write_file
 from roost.units import some_of
@@ -76,8 +77,16 @@ class Drainer:
 
     def set_open(self, nodes: Sequence[NamedNode], *, reopen: bool) -> Failures:
         def attempt(node: NamedNode) -> RoostError | None:
+            act = self._reopen if reopen else self._close
             try:
-                self._reopen(node) if reopen else self._close(node)
+                try:
+                    act(node)
+                except HostUnreachable as error:
+                    if not node.slot or node.closed_for:
+                        raise
+                    act(replace(node, host=None))
+                    lasting = "" if reopen else ", so this drain ends when HTCondor restarts there"
+                    self._listener.say(f"warning: no ssh to {node.name}{lasting}: {error.message}")
             except RoostError as error:
                 return error
             return None

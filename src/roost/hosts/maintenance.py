@@ -54,26 +54,27 @@ class RollingReboot:
             try:
                 list(executor.map(self._reboot, targets))
             finally:
-                self._halted.set()
                 self._interrupted.set()
+                self._halted.set()
         return self._failures
 
     def _reboot(self, target: Target) -> None:
-        if self._halted.is_set():
-            return
         began = alive = time.monotonic()
         told, gone_down = "", False
         while not self._interrupted.is_set():
+            if self._halted.is_set() and not gone_down:
+                if told:  # It was closed for a reboot that is now put off.
+                    self.hosts.run(target, "reboot-defer")
+                return
             report = self.hosts.run(target, "reboot-advance")
             stage = "".join(report.said("reboot"))
             if stage == "done":
                 self.rebooted.append(target)
-                outcome = "; ".join(["back in the pool", *report.said("note")])
-                self.listener.say(f"{target.name}: {outcome}")
+                self.listener.say("; ".join([f"{target.name}: back in the pool", *report.said("note")]))
                 return
-            if stage == "emptying" or (stage and not gone_down):
-                began = began if stage == "emptying" else time.monotonic()
+            if stage and not gone_down:
                 alive, gone_down = time.monotonic(), stage == "begun"
+                began = alive if gone_down else began
             if stage and told != (told := _progress(stage, report)):
                 self.listener.say(f"{target.name}: {told}")
             if time.monotonic() - alive > self.timeout.total_seconds():
@@ -81,11 +82,7 @@ class RollingReboot:
                 self._halted.set()
                 return
             pause_s = min(1 + (time.monotonic() - began) / 20, _LONGEST_PAUSE_S)
-            if stage != "emptying":
-                self._interrupted.wait(pause_s)
-            elif self._halted.wait(pause_s):
-                self.hosts.run(target, "reboot-defer")
-                return
+            (self._interrupted if gone_down else self._halted).wait(pause_s)
 
     def _not_back(self, last: NodeReport) -> RoostError:
         cause = last.error or RoostError("it has not shut down", "Reboot it by hand.")

@@ -65,6 +65,10 @@ rejoin() {
     trial_began=$(recalled reboot) wait_s=10
     await_membership
     check_cores_offered
+    # An update that breaks this host would break the rest too.
+    unsound=$(timeout 20 condor_status -constraint "$(ours_since_trial)" -af 'RoostClosed ?: ""') ||
+        fail "cannot ask the collector"
+    [ -z "$unsound" ] || fail "it takes no jobs: ${unsound%%"$NEWLINE"*}" "See: roost why $machine"
     if [ -f "$RECORDS/closed-to-reboot" ]; then open_node; else rm -f "$RECORDS/reboot"; fi
     if [ -f $DRAIN_FILE ]; then say "note: it was drained before, and stays so"; fi
     say "reboot: done"

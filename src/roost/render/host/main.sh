@@ -30,8 +30,8 @@ report_size() {
 look_once() {
     seen_packages=$(package_versions)
     seen_units=$(unit_states)
-    seen_daemons=$(master_children)
     looked=yes
+    seen_daemons=$(master_children)
     say "version: $(version_of condor)"
 }
 

@@ -7,7 +7,7 @@ remove_all() {
         say "note: left alone: this host belongs to another roost pool, $(recalled pool)"
         return 0
     fi
-    jobs=$(($(running_jobs) + $(children condor_schedd 'condor_(shadow|dagman)')))
+    jobs=$(($(running_jobs) + $(children condor_schedd condor_shadow condor_dagman)))
     [ $jobs = 0 ] || [ -n "$force" ] || fail "jobs are running" "Wait for them, or evict them with --force."
     if restart_is_waiting && change "cancel the restart"; then systemctl stop roost-restart.service; fi
     for unit in $(additions service | tac); do

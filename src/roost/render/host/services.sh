@@ -25,14 +25,28 @@ is_enabled() {
 
 restart_is_waiting() { [ "$action" != restart-when-empty ] && is_active roost-restart.service; }
 
-# The pool's own daemons, by parent: a job or a user may be running another HTCondor. Lines of: PID NAME.
+# Lines of: PID NAME. The kernel's own list saves reading every process. It can miss one while another
+# exits, so no action is based on it.
+processes_of() { # PARENT
+    listed=/proc/$1/task/$1/children
+    if [ -z "$looked" ] || [ ! -r "$listed" ]; then
+        pgrep -l -P "$1" 2>/dev/null || :
+        return 0
+    fi
+    read -r pids <"$listed" || :
+    for pid in $pids; do
+        if { read -r program <"/proc/$pid/comm"; } 2>/dev/null; then say "$pid $program"; fi
+    done
+}
+
+# The pool's own daemons, by parent: a job or a user may be running another HTCondor.
 master_children() {
     case $seen_units in
     *"condor.service MainPID="*) master=${seen_units#*"${NEWLINE}condor.service MainPID="} ;;
     *) master=$(systemctl show -p MainPID --value condor.service 2>/dev/null || :) ;;
     esac
     master=${master%%[!0-9]*}
-    [ "${master:-0}" = 0 ] || pgrep -l -P "$master" 2>/dev/null || :
+    [ "${master:-0}" = 0 ] || processes_of "$master"
 }
 
 daemon_pid() {
@@ -46,9 +60,15 @@ daemon_pid() {
     done
 }
 
-children() { # DAEMON CHILD
-    parent=$(daemon_pid "$1")
-    if [ -n "$parent" ]; then pgrep -c -P "$parent" -x "$2" || :; else say 0; fi
+children() { # DAEMON NAME...
+    count=0 parents=$(daemon_pid "$1")
+    shift
+    for parent in $parents; do
+        for word in $(processes_of "$parent"); do
+            case " $* " in *" $word "*) count=$((count + 1)) ;; esac
+        done
+    done
+    say $count
 }
 
 # Those that a restart would kill. The schedd's own starters are jobs of the local universe.
