@@ -132,6 +132,12 @@ def test_a_bad_token_is_refused_with_the_reason(running, claims, stage, reason):
     assert (last["stage"], last["ok"]) == (stage, False) and reason in last["detail"]
 
 
+def test_the_collector_tells_nothing_to_a_client_with_no_identity(running):
+    done = running.client("condor_status", "-schedd", SEC_CLIENT_AUTHENTICATION_METHODS="SSL")
+
+    assert done.returncode and "head-1" not in done.stdout
+
+
 def test_a_token_signed_by_another_key_is_refused(running):
     claims = jwt.decode(running.token().read_text().strip(), options={"verify_signature": False})
     forged = jwt.encode(claims, ec.generate_private_key(ec.SECP256R1()), "ES256", headers={"kid": "roost"})

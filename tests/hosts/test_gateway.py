@@ -27,14 +27,16 @@ GRID = """
 [grid]
 site = "TOWER"
 bdii = true
+anonymous_read = true
 apel.send = true
 benchmarks = {{ hepscore23_per_cpu = 12.0 }}
 mappings = [
   {{ issuer = "{issuer}", subject = "pilot", user = "alice", vo = "physics" }},
+  {{ issuer = "{issuer}", entitlement = "urn:mace:egi.eu:group:ops:role=member", user = "admin" }},
   {{ fqan = "/biology/Role=pilot", user = "bob" }},
   {{ dn = "/DC=test/CN=Carol", user = "carol", vo = "biology" }},
 ]
-routes = [{{ name = "small", memory = {{ default = "200MiB" }} }}]
+routes = [{{ name = "small", pilots = true, memory = {{ default = "200MiB" }} }}]
 
 [grid.gateway]
 alias = "{alias}"
@@ -51,6 +53,8 @@ VOMS_CLIENT = (
 TRICKY = "${facts} %{x} <%= 1 %> $(y) it's"
 WORKER = """
 benchmarks = { hepscore23_per_cpu = 9.0 }
+cvmfs = ["grid.example.org"]
+knobs = { STARTD_CRON_ROOST_CHECK_PILOTS_PERIOD = 2 }
 overrides."node.pool.test" = { benchmarks = { hepscore23_per_cpu = 18.0 }, attributes = { Note = "TRICKY" } }
 """.replace("TRICKY", TRICKY)
 # The manager also plays a pilot factory, whose own HTCondor submits to the gateway.
@@ -90,6 +94,7 @@ def grid(module_network, tmp_path_factory):
     gateway.write(
         "/etc/systemd/system/fetch-crl.service.d/test.conf", "[Service]\nExecStart=\nExecStart=/bin/true\n"
     )
+    node.write("/cvmfs/grid.example.org/README", "")
     gateway.write("/usr/local/bin/ssmsend", SENDER, mode=0o755)
     with issuer.serving(module_network.gateway, "issuer.pool.test", authority) as tokens:
         text = (
@@ -168,6 +173,21 @@ def test_a_voms_job_runs_as_its_mapped_account(grid):
     _with_proxy(grid, "condor_transfer_data", job)
 
     assert grid.head.read("/home/alice/voms.out") == "bob\n"
+
+
+def test_that_proxy_is_refused_once_its_certificate_is_revoked(grid):
+    def reads_queue():
+        return _with_proxy(grid, "condor_q", "-name ce1.pool.test", check=False).returncode == 0
+
+    crl = grid.authority.revoke()
+    grid.gateway.write(f"/etc/grid-security/certificates/{crl.name}", crl.read_text())
+    assert reads_queue()
+
+    grid.gateway.write(
+        f"/etc/grid-security/certificates/{crl.name}", grid.authority.revoke("user").read_text()
+    )
+
+    assert not reads_queue() and _submit_with_proxy(grid, check=False).returncode
 
 
 def test_a_pilot_factorys_job_outlives_a_restart_of_the_gateway_and_comes_back(grid):
@@ -271,7 +291,7 @@ def test_doctor_names_what_is_wrong_on_the_gateway(grid):
         *("gateway-account-missing", "gateway-cannot-impersonate", "gateway-crl-missing"),
         *("accounting-not-sent", "accounting-second-reporter"),
     }
-    assert "may not submit as bob," in found["gateway-cannot-impersonate"]
+    assert "may not submit as admin, bob," in found["gateway-cannot-impersonate"]
 
 
 def test_the_bdii_tells_anyone_of_the_site_and_has_a_password_of_its_own(grid):
@@ -299,8 +319,31 @@ def test_the_bdii_tells_anyone_of_the_site_and_has_a_password_of_its_own(grid):
     assert grid.gateway.run("stat -c %a /etc/bdii/roost-slapd.conf").stdout == "600\n"
 
 
+def test_a_check_in_pilot_waits_for_cvmfs_and_is_removed_past_its_wall_time(grid):
+    entitled = {"eduperson_entitlement": ["urn:mace:egi.eu:group:ops:role=member#aai.egi.eu"], "azp": "dirac"}
+    grid.head.write("/home/bob/token", grid.tokens.sign("4f1d@egi.eu", entitled), mode=0o600, user="bob")
+    grid.node.run("rm /cvmfs/grid.example.org/README")
+    wait_for(lambda: grid.head.run("condor_status -af RoostCheckPilots").stdout.strip(), "the verdict")
+
+    client = "BEARER_TOKEN_FILE=token _CONDOR_TOOL.SEC_CLIENT_AUTHENTICATION_METHODS=SCITOKENS"
+    client += " _CONDOR_SEC_CLIENT_AUTHENTICATION_METHODS=SCITOKENS"
+    submitted = grid.head.run(
+        f"env {client} condor_submit -pool ce1.pool.test:9619 -remote ce1.pool.test -terse -",
+        input="executable = /bin/sleep\narguments = 600\nMY.BatchRuntime = 1\nqueue\n", user="bob",
+    )  # fmt: skip
+    waiting = "condor_q -allusers -constraint 'LastRejMatchTime > 0' -af Owner RoostVO NumJobStarts"
+    assert wait_for(lambda: grid.gateway.run(waiting).stdout, "no match") == "admin ops 0\n"
+    grid.node.write("/cvmfs/grid.example.org/README", "")
+
+    ended = f"condor_history {submitted.stdout.split()[0]} -af RemoveReason"
+    assert wait_for(lambda: _ce(grid.gateway, ended), "its end", 120) == "The pilot ran past its wall time.\n"
+    anonymous = "env _CONDOR_TOOL.SEC_CLIENT_AUTHENTICATION=NEVER CONDOR_CONFIG=ONLY_ENV"
+    listed = grid.node.run(f"{anonymous} condor_status -pool ce1.pool.test:9619 -schedd -af Name", user="bob")
+    assert listed.stdout == "ce1.pool.test\n"
+
+
 def test_up_takes_the_site_over_and_a_month_can_be_shown_from_the_admins_own_machine(grid):
-    grid.site.up("--allow-undersized")
+    assert "ce1.pool.test: this gateway's HTCondor, 23.9" in grid.site.up("--allow-undersized").stderr
     job = _sent_jobs(grid)[0]
     month = time.strftime("%Y-%m", time.gmtime(int(job["EndTime"])))
 
