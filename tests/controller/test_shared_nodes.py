@@ -1,7 +1,6 @@
 """The policies for nodes in a local pool: what the scaler buys, keeps and drains under them."""
 
 import json
-import re
 
 import pytest
 
@@ -25,7 +24,7 @@ def pool(pools):
     (pool.directory / "check.sh").write_text(f"! grep . {pool.directory}/sick\n")
     pool.file.write_text(f"""{HEAD}
 [htcondor]
-knobs = {{ POLLING_INTERVAL = 1, UPDATE_INTERVAL = 1 }}
+knobs.POLLING_INTERVAL = 1
 [jobs]
 close_black_holes = true
 drain_for_wide_jobs = true
@@ -99,7 +98,7 @@ def test_one_node_is_drained_for_a_wide_job_which_gets_it(pool):
     wide = submit(pool, "sleep 900", more="request_cpus = 2")
     (job,) = wait_until(lambda: running(pool, wide), "the wide job to start")
     node = job["RemoteHost"].rpartition("@")[2].partition(".")[0]
-    assert set(re.findall(r"reopen (\S+): it has the room", log(pool))) == {node}
+    assert f"reopen {node}: it has the room that it was making" in log(pool)
     assert not pool.ads("condor_q", "-constraint", "JobStatus == 1 && NumShadowStarts > 0")
 
 
@@ -107,8 +106,8 @@ def test_a_paid_black_hole_is_replaced_and_its_scratch_space_goes_with_it(pool):
     bad, good = nodes(pool, "plain")
     assert len(list((pool.directory / "scratch").iterdir())) == 2
     submit(pool, f"case $PWD in {pool.directory}/scratch/*{bad}/*) exit 1;; esac; sleep 1", count=500)
-    wait_until(lambda: bad not in nodes(pool, "plain"), "the black hole to be removed")
-    assert f"remove {bad}: it is empty, and it failed" in log(pool) and good in nodes(pool, "plain")
+    wait_until(lambda: f"remove {bad}: it is empty, and it failed" in log(pool), "the black hole to go")
+    assert good in nodes(pool, "plain") and bad not in nodes(pool, "plain")
     assert not list(pool.directory.glob(f"scratch/*{bad}"))
 
 

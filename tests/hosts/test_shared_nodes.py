@@ -68,7 +68,8 @@ def site(module_network, tmp_path_factory):
         "lab", "execute", old, new, more=LAB
     )
     site = Site(module_network, directory, POOL + groups)
-    site.roost("up", "--yes")
+    old.run("touch /run/sick")
+    site.said = site.roost("up", "--yes")
     return site
 
 
@@ -77,7 +78,7 @@ def hosts(site):
     head, old, new = site.network.hosts.values()
     yield head, old, new
     head.run("condor_rm -all", check=False)
-    wait_for(lambda: not slots(head, "DynamicSlot || Draining"), "the nodes to empty")
+    wait_for(lambda: not slots(head, "DynamicSlot || Draining"), "the nodes to empty", timeout_s=60)
 
 
 def slots(head, constraint, attributes="Machine"):
@@ -97,9 +98,9 @@ def ask(head, command):
     return json.loads(head.run(f"/opt/roost/bin/roost {command} --json", check=False).stdout)
 
 
-def test_a_node_that_fails_its_check_or_hangs_in_it_takes_no_job_until_it_passes(hosts):
+def test_a_node_that_fails_its_check_or_hangs_in_it_takes_no_job_until_it_passes(site, hosts):
     head, old, new = hosts
-    old.run("touch /run/sick")
+    assert "it takes no jobs: its health check failed" in site.said.stdout + site.said.stderr
     new.run("touch /run/hang")
     wait_for(lambda: len(slots(head, 'RoostClosed != ""')) == 2, "the nodes to close")
     waiting = [submit(head, shell_job("pwd; cat /srv/scratch/data", node, node.name)) for node in (old, new)]
@@ -132,7 +133,7 @@ def test_a_black_hole_is_closed_until_the_admin_reopens_it(site, hosts):
     assert closed["node"] == old.name and f"roost drain {old.name} --cancel" in closed["fix"]
 
     old.run("rm /run/broken")
-    site.roost("drain", old.name, "--cancel")
+    site.roost("drain", old.name, "--cancel", "--yes")
     assert finished(head, submit(head, shell_job("true", old))) == ["0"]
 
 

@@ -23,6 +23,7 @@ _NO_ROOM = (
 )
 _DRAINED_AT_MOST = 4
 """One node in this many may be draining for wide jobs at a time."""
+_ARRIVING_S = 60
 _NOTED_WITHIN_S = 6
 """A node notes what a drain is for when it next polls its policy."""
 
@@ -81,7 +82,7 @@ class RoomMaker:
                 why = (
                     f"{whose}, an owner, waits behind guests" if owned else f"{whose} is too wide for any gap"
                 )
-                self.closures.append(Closure(node, f"{why}; no job is evicted", reason))
+                self.closures.append(Closure(node, why, reason))
 
     def _may_use(self, node: Node, shape: Shape) -> bool:
         """A guest's job must not close a node to its owners."""
@@ -90,15 +91,18 @@ class RoomMaker:
 
     def _helps(self, node: Node, shape: Shape, wide: bool) -> bool:
         takes, available = shape.fits[node.kind], self._available(node)
-        if available.holds(takes):
-            return False
-        if wide and not all(available.plus(claim.resources).holds(takes) for claim in node.claims):
+        lacks = not available.holds(takes)
+        if wide and lacks and not all(available.plus(claim.resources).holds(takes) for claim in node.claims):
             return True
-        if node.group not in self._owners:
+        if node.group not in self._owners or not node.claims:
             return False
-        # While owners are the last to have got in, a drain would only be in their way.
-        guests_get_in = not max(node.claims, key=lambda claim: claim.since).ranked
-        return guests_get_in and _less(node, (c.resources for c in node.claims if c.ranked)).holds(takes)
+        newest = max(node.claims, key=lambda claim: claim.since)
+        if newest.ranked:  # While owners are the last to have got in, a drain would only be in their way.
+            return False
+        if not lacks:  # Guests may be evicted, but none is while new ones keep arriving.
+            grace_s = self._pool.groups[node.group or ""].guest_grace.total_seconds()
+            return not self._timers.passed(newest.since + min(grace_s, _ARRIVING_S))
+        return _less(node, (claim.resources for claim in node.claims if claim.ranked)).holds(takes)
 
     def _available(self, node: Node) -> Resources:
         """What is free, and what an owner's job may take from guests whose grace is over."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from roost.model.pool_view import UNCHECKED
 from roost.poolfile import Group, Pool
 from roost.render.grid import pilot_needs
-from roost.render.knob import Knob, append, command, literal, passing_refusal
+from roost.render.knob import Knob, append, command, digest, literal, passing_refusal
 
 CLOSED = "RoostClosed"
 """In a node's ad: why it takes no jobs, or the empty string."""
@@ -75,7 +75,8 @@ def _failure(check: NodeCheck) -> str:
 
 
 def _cron_job(check: NodeCheck) -> Iterator[Knob]:
-    job = f"ROOST_CHECK_{check.name.upper()}"
+    # A changed check is a new job, which runs at once and not when the old one would have.
+    job = f"ROOST_CHECK_{check.name}_{digest(repr(check))}".upper()
     runner = resources.files(__package__).joinpath("node_check.sh").read_text()
     arguments = [
         _encoded(runner),

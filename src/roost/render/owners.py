@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from roost.model.owners import Owners, owners_of
 from roost.poolfile import Group, Pool
-from roost.render.knob import Knob, append, literal, literals
+from roost.render.knob import Knob, append, literal, literals, passing_refusal
 from roost.render.security import admin_identity, daemon_identity
 
 OWNERS_JOB = "RoostOwnersJob"
@@ -36,6 +36,7 @@ def knobs(pool: Pool, group: Group) -> Iterator[Knob]:
         "ifThenElse(CurrentRank > 0, $(CLAIM_WORKLIFE), 0)",
         "A guest's claim is for one job, or its grace would begin again with each.",
     )
+    yield from _spare_new_guests(group)
     if group.elastic and group.bounds.min < group.bounds.max:
         yield Knob(
             BESIDE_OWNERS,
@@ -45,6 +46,24 @@ def knobs(pool: Pool, group: Group) -> Iterator[Knob]:
         )
         yield append("STARTD_ATTRS", [BESIDE_OWNERS])
         yield Knob("START", f"($(START)) && MY.{BESIDE_OWNERS}")
+
+
+def _spare_new_guests(group: Group) -> Iterator[Knob]:
+    new_s = min(30, round(group.guest_grace.total_seconds()))
+    yield Knob(
+        "RoostNewGuest",
+        f"CurrentRank == 0 && RetirementTimeRemaining == 0 && time() - EnteredCurrentState < {new_s}",
+        "An ad that is sent before a guest's job has started shows no grace for it, until the next one.",
+    )
+    yield append("STARTD_PARTITIONABLE_SLOT_ATTRS", ["RoostNewGuest"])
+    yield Knob(
+        "RoostSparesGuests",
+        "MY.LastHeardFrom > 0 && MY.Cpus + sum(MY.ChildCpus) > MY.TotalSlotCpus"
+        " && identicalMember(true, MY.ChildRoostNewGuest)",
+        "So such an ad refuses when the negotiator has added guests' cores to its own, to evict them.",
+    )
+    yield append("STARTD_ATTRS", ["RoostNewGuest", "RoostSparesGuests"])
+    yield passing_refusal("RoostSparesGuests")
 
 
 def grace(group: Group) -> str:

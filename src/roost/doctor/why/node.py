@@ -141,6 +141,8 @@ def _closed(facts: NodeFacts, node: Node) -> Iterator[Finding]:
         yield BOOTING(f"{name} takes no jobs yet: {UNCHECKED}.", "Ask again in a minute.")
     elif node.broken:
         yield broken_slot(f"{name} takes no jobs", node.broken)
+    elif node.closed:
+        pass  # Told below, as it is of a node that also drains.
     elif startd.start in ("false", "undefined", "error", "none"):
         message = f"{name} refuses every job: its START is {startd.start.replace('none', 'undefined')}."
         fix = "If that was not meant, START is broken or misspelt; `roost doctor` there shows the line."
@@ -157,7 +159,7 @@ def _closed(facts: NodeFacts, node: Node) -> Iterator[Finding]:
         yield UNCLAIMED(
             f"{name} is matched with jobs, but {cause}.", fix, evidence=(f"SchedLog: {facts.failed_claim}",)
         )
-    elif not (node.closed or (node.free.cpus and node.free.memory_mib)):
+    elif not (node.free.cpus and node.free.memory_mib):
         spent = "memory" if node.free.cpus else "cores"
         message = f"{name} is full: {counted(len(node.claims), 'job')} hold all its {spent}."
         yield FULL(message, "Nothing is wrong.", evidence=(f"It has {describe(node.free)} free.",))

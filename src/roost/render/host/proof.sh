@@ -84,6 +84,19 @@ check_cores_offered() {
     fail "the startd offers no cores" "Mend the setting that it names."
 }
 
+# It is no reason to roll back: the node may really be broken, and would then take jobs again.
+tell_if_closed() {
+    grep -qs '^RoostClosed' "$CONFIG_DIR/50-roost.conf" || return 0
+    for _ in $(seq 15); do
+        closed=$(timeout 20 condor_status -constraint "$(ours_since_trial)" -af RoostClosed | head -n 1)
+        case $closed in
+        *"have not run yet") sleep 1 ;;
+        "its "*) say "note: it takes no jobs: $closed" && break ;;
+        *) break ;;
+        esac
+    done
+}
+
 ours_since_trial() {
     say "Machine == \"$machine\" && (DaemonLastReconfigTime ?: DaemonStartTime) >= ${trial_began:-0}"
 }
@@ -93,7 +106,7 @@ prove() {
     await_membership
     if [ -n "$trial_began" ] && [ -d "$GOOD" ]; then sleep $SETTLE_S; fi
     check_daemons_live
-    if has_role execute; then check_cores_offered; fi
+    if has_role execute; then check_cores_offered; tell_if_closed; fi
     rm -rf "$GOOD"
     say "member: $machine"
 }
