@@ -40,9 +40,9 @@ class PastJob(NamedTuple):
 
 
 def accounting_group(job: Ad) -> str:
-    """The one that the negotiator charged, which goes by AccountingGroup: GROUP.USER. It ignores case."""
+    """The one in AccountingGroup, GROUP.USER, by which the negotiator goes; else the one the job named."""
     charged, named = job.text("accountinggroup").lower(), job.text("acctgroup").lower()
-    return named if named and charged.startswith(f"{named}.") else charged.rpartition(".")[0]
+    return named if not charged or charged.startswith(f"{named}.") else charged.rpartition(".")[0]
 
 
 def result_of(job: Ad) -> JobResult:
