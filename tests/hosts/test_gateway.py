@@ -54,7 +54,7 @@ TRICKY = "${facts} %{x} <%= 1 %> $(y) it's"
 WORKER = """
 benchmarks = { hepscore23_per_cpu = 9.0 }
 cvmfs = ["grid.example.org"]
-knobs = { STARTD_CRON_ROOST_CHECK_PILOTS_PERIOD = 2 }
+health_check_every = "2s"
 overrides."node.pool.test" = { benchmarks = { hepscore23_per_cpu = 18.0 }, attributes = { Note = "TRICKY" } }
 """.replace("TRICKY", TRICKY)
 # The manager also plays a pilot factory, whose own HTCondor submits to the gateway.

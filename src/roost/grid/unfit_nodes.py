@@ -28,5 +28,5 @@ def findings(pool: Pool, client: Client) -> Iterator[Finding]:
     for verdict, names in nodes.items():
         yield UNFIT(
             f"Grid jobs keep off {some_of(names)}: {verdict}.",
-            "Mend that, and they come back within a minute; or change the group's `cvmfs` or `apptainer`.",
+            "Mend that, and they come back by themselves; or change the group's `cvmfs` or `apptainer`.",
         )

@@ -47,9 +47,8 @@ _LARGEST_CHECK_BYTES = 64 * 1024
 """It is handed to the node's shell as one argument."""
 _FOR_EXECUTE_NODES = ("cvmfs", "apptainer", "health_check", "owners", "gpu_jobs_only", "scratch")
 _DETAIL_OF = {
-    "guest_grace": "owners",
-    "health_check_every": "health_check",
-    "health_check_timeout": "health_check",
+    "guest_grace": ("owners",),
+    **dict.fromkeys(("health_check_every", "health_check_timeout"), ("health_check", "cvmfs", "apptainer")),
 }
 
 
@@ -155,9 +154,9 @@ class Group(Table):
     health_check: TextFile | None = None
     """A script that each node runs. While it fails or hangs, the node takes no jobs and says why."""
     health_check_every: Span = timedelta(minutes=1)
-    """The time between two runs of `health_check`."""
+    """The time between two runs of `health_check`, and of the check of `cvmfs` and `apptainer`."""
     health_check_timeout: Span = timedelta(seconds=30)
-    """How long `health_check` may take."""
+    """How long each of those may take."""
     cvmfs: tuple[HostName, ...] = ()
     """The CVMFS repositories that the nodes have. Grid jobs keep off a node that cannot read one."""
     apptainer: Flag = False
@@ -239,9 +238,9 @@ class Group(Table):
         for key in _FOR_EXECUTE_NODES:
             if getattr(self, key) and "execute" not in self.roles:
                 raise Invalid((key,), "applies only to a group with the role `execute`; remove it")
-        for key, main in _DETAIL_OF.items():
-            if key in self.model_fields_set and not getattr(self, main):
-                raise Invalid((key,), f"has no effect without `{main}`; add that, or remove it")
+        for key, mains in _DETAIL_OF.items():
+            if key in self.model_fields_set and not any(getattr(self, main) for main in mains):
+                raise Invalid((key,), f"has no effect without `{mains[0]}`; add that, or remove it")
         for key in ("health_check_every", "health_check_timeout"):
             if not timedelta(seconds=1) <= getattr(self, key) <= timedelta(days=1):
                 raise Invalid((key,), 'must be between "1s" and "1d"')

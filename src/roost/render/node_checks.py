@@ -35,15 +35,15 @@ class NodeCheck(NamedTuple):
 
 def checks_of(pool: Pool, group: Group) -> Iterator[NodeCheck]:
     """All that an execute node of the group must pass."""
+    every_s, timeout_s = (
+        round(span.total_seconds()) for span in (group.health_check_every, group.health_check_timeout)
+    )
     if script := group.health_check:
-        every_s, timeout_s = (
-            round(span.total_seconds()) for span in (group.health_check_every, group.health_check_timeout)
-        )
         yield NodeCheck("Health", "health check", script.text, every_s, timeout_s)
     if pilot_needs.declared(group):
         # An elastic node is better replaced than kept for other jobs.
         script_text = pilot_needs.script(group)
-        yield NodeCheck(pilot_needs.CHECK, "check for pilots", script_text, closes=group.elastic)
+        yield NodeCheck(pilot_needs.CHECK, "check for pilots", script_text, every_s, timeout_s, group.elastic)
 
 
 def knobs(pool: Pool, group: Group) -> Iterator[Knob]:
