@@ -87,6 +87,8 @@ def test_listed_users_join_their_group_and_nobody_else_does(pool):
 
     assert outcome("") == f"mine.{ME}\n"
     assert outcome("accounting_group = theirs.open") == f"theirs.open.{ME}\n"
+    assert outcome("accounting_group = MINE\naccounting_group_user = somebody") == f"mine.{ME}\n"
+    assert outcome("accounting_group_user = somebody") == f"mine.{ME}\n"
     assert "is not among the users of accounting_group Theirs" in outcome("accounting_group = Theirs")
     assert "is not among the users" in outcome(f'+AccountingGroup = "theirs.{ME}"')
     assert "there is no accounting_group mien; this pool has theirs" in outcome("accounting_group = mien")

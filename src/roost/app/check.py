@@ -24,6 +24,7 @@ from roost.doctor import dag_file, source
 from roost.doctor.submit.check import Checker
 from roost.doctor.submit.facts import SubmitHost
 from roost.doctor.submit.rewrite import rewrite
+from roost.engine import account
 from roost.engine.install import version_key
 from roost.errors import RoostError
 from roost.model.finding import Finding, Rule, Severity
@@ -91,7 +92,8 @@ def checker(context: Context | None, notes: list[Finding], listener: Listener = 
                 _add_offerings(pool, context, client)
             except RoostError as error:
                 pool.give_up(error)
-        site = replace(_site(client, context), limits=pool.limits(context), user=getpass.getuser())
+        user = account.name() if context and context.pool.local else getpass.getuser()
+        site = replace(_site(client, context), limits=pool.limits(context), user=user)
         yield Checker(client, site, pool.match, user_side(context).from_nodes)
 
 

@@ -118,7 +118,8 @@ def whole_pool(context: Context, listener: Listener = SILENT) -> Iterator[Findin
 
 def _pool_file(context: Context, listener: Listener) -> Iterator[Finding]:
     described = context.pool
-    if any(table.knobs or table.config for table in (described.htcondor, *described.groups.values())):
+    own = described.htcondor
+    if own.knobs or own.config or any(group.knobs or group.config for group in described.groups.values()):
         yield from examine.pool_file_knobs(described, context.file, own_client(fetch=listener))
     for name, provider in described.providers.items():
         yield from context.drivers[provider.type].findings(name)

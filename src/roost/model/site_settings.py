@@ -9,7 +9,7 @@ from roost.poolfile.named_files import NamedFile
 
 def site_settings(pool: Pool, group: Group) -> dict[str, str]:
     """The last value of each, unexpanded, by its name in upper case. None that stands inside an `if`."""
-    found = {}
+    found: dict[str, str] = {}
     for table in (pool.htcondor, group):
         found |= {each.name.upper(): each.value for file in table.config for each in _certain(file)}
         found |= {name.upper(): value for name, value in table.knobs.items()}
