@@ -6,6 +6,7 @@ The long form is `python -m tests.simulator.campaign --seeds 2000`. A seed gives
 import argparse
 import contextlib
 import functools
+import itertools
 import logging
 import random
 import tempfile
@@ -15,10 +16,11 @@ from pathlib import Path
 
 from roost.controller.store import Store
 from roost.controller.tick import Controller
+from roost.model.lifetime import Lifetime
 from roost.model.reserve import reserve
 from roost.model.resources import Resources
 from roost.model.snapshot import Supply
-from roost.model.supply import Offering
+from roost.model.supply import InstanceState, Offering, QueueTerms
 from roost.poolfile.scaling import Limits
 from roost.providers import kinds
 from roost.simulator.batch import Habits, SimulatedBatch
@@ -62,7 +64,7 @@ machines = [{{ type = "gpu", cpus = 4, memory = "16GiB", gpus = 1, price = 0.6 }
 
 
 @functools.cache
-def _pool(fewest, most):
+def pool_of(fewest, most):
     return kinds.parse(POOL.format(fewest=fewest, most=most), Path("pool.toml"))
 
 
@@ -84,6 +86,11 @@ def _offerings(pool):
     ]
 
 
+def is_queued(seed):
+    """Whether the group `plain` is of Slurm's kind. The divisor is prime to those of the other variants."""
+    return seed % 7 == 5
+
+
 class Run:
     def __init__(self, seed, database=None):
         self.rng = rng = random.Random(seed)
@@ -95,7 +102,9 @@ class Run:
                 "over_budget": rng.choice(("finish", "evict")),
             }
             limits = limits.model_copy(update=budget)
-        self.pool = _pool(rng.choice((0, 0, 1)), rng.choice((1, 4, 20))).model_copy(update={"limits": limits})
+        self.pool = pool_of(rng.choice((0, 0, 1)), rng.choice((1, 4, 20))).model_copy(
+            update={"limits": limits}
+        )
         self.clock, self.weather = SimulatedClock(), Weather(rng)
         reserves = {name: rule for name, g in self.pool.groups.items() if (rule := reserve(self.pool, g))}
         habits = Habits(pack=rng.random() < 0.7, max_running=rng.choice((4, 10_000)), reserves=reserves)
@@ -105,6 +114,8 @@ class Run:
             self.clock, self.condor, _offerings(self.pool), rng.choice((5, 40, 90)), rng
         )
         self.provider.weather, self.provider.quota_cpus = self.weather, rng.choice((14, 1000))
+        if is_queued(seed):
+            self._sell_from_a_queue()
         self.store = Store(database)
         self.fruitless = KINDS[seed // 20 % len(KINDS)] if seed % 20 == 4 else None
         if rng.random() < 0.5:
@@ -118,6 +129,14 @@ class Run:
                     functools.partial(self.condor.submit, LoggedJob(at, rng.uniform(3, 200), request, user)),
                 )
                 self.jobs += 1
+
+    def _sell_from_a_queue(self):
+        """Its machines wait for a grant, and then have a time limit. They draw on no quota."""
+        rng, provider = self.rng, self.provider
+        terms = QueueTerms(rng.choice((1, 3, 200)), rng.choice((None, 120)))
+        queued = {"queue": terms, "lifetime": Lifetime(rng.choice((600, 3600))), "quota_use": {}}
+        provider.on_sale = [replace(o, **queued) if o.group == "plain" else o for o in provider.on_sale]
+        provider.longest_wait_s, provider.quota_cpus = rng.choice((20, 150, 400)), 1000
 
     def play(self):
         agreed = self.pool
@@ -167,7 +186,9 @@ class Run:
             wake = 0 if plan.acts or clock.now % 600 < TICK_S else min(plan.due, clock.next_event)
             step_s = 60 if self.fruitless == "fails at once" else 600
             clock.advance(max(clock.now + TICK_S, min(wake, clock.now // step_s * step_s + step_s)))
-        if provider.launched - bought > 2:
+        # A kept node is bought anew at each time limit, and while it absorbs the jobs, they are forgiven.
+        renewed = provider.on_sale[0].lifetime and self.pool.groups["plain"].size.min
+        if provider.launched - bought > 2 and not renewed:
             raise Violation(f"jobs that do no work ({self.fruitless}) go on buying nodes")
         self.condor.submit(LoggedJob(clock.now, 1, REQUESTS[0], "a"))
         while self.condor.waiting:
@@ -190,7 +211,8 @@ class Run:
         if isinstance(tick.snapshot.supplies["cloud"], Supply):
             self.provider.amnesia = False
         for each in tick.plan.removals:
-            if "outdated" in each.reason and self.provider.unproved(each.instance.group):
+            queued = each.instance.state is InstanceState.QUEUED  # It does no work that could be spared.
+            if "outdated" in each.reason and not queued and self.provider.unproved(each.instance.group):
                 raise Violation(f"{each.instance.id} was retired for an unproved configuration")
         return tick.plan
 
@@ -234,9 +256,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=2000)
     parser.add_argument("--first", type=int, default=0)
+    parser.add_argument("--queued", action="store_true", help="only the seeds with a queued provider")
     options = parser.parse_args()
     logging.disable(logging.WARNING)
-    struck = sum(map(play, range(options.first, options.first + options.seeds)), Counter())
+    seeds = (seed for seed in itertools.count(options.first) if is_queued(seed) or not options.queued)
+    struck = sum(map(play, itertools.islice(seeds, options.seeds)), Counter())
     print(f"{options.seeds} seeds passed, with {struck.total():,} faults:")
     for fault, count in struck.most_common():
         print(f"{count:>10,}  {fault}")

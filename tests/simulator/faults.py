@@ -7,7 +7,7 @@ from dataclasses import replace
 from roost.errors import BatchUnavailable, OutOfCapacity, OutOfQuota, ProviderUnavailable
 from roost.model.pool_view import Unavailable
 from roost.model.protocols import SCALE_IN
-from roost.model.supply import Failure, FailureKind, Instance, InstanceState, Quota
+from roost.model.supply import ALIVE, Failure, FailureKind, Instance, InstanceState, Quota
 from roost.simulator.provider import SimulatedProvider
 
 QUOTA = "region/CPUS"
@@ -121,6 +121,8 @@ class FaultyProvider(SimulatedProvider):
     pool = None
     weather = None
     quota_cpus = 0
+    longest_wait_s = 0
+    """For a grant, where an offering has a queue."""
 
     def __init__(self, *arguments):
         super().__init__(*arguments)
@@ -170,32 +172,44 @@ class FaultyProvider(SimulatedProvider):
             }
             return
         spent = sum(self.cost_by_day[int(self._clock.now // 86_400) :])
+        if offering.queue:
+            self.queue_wait_s = self._rng.uniform(1, self.longest_wait_s)
         super().launch(offering, new)
         if self.weather.strikes("slow listing", 3):
             self.unlisted_until |= dict.fromkeys(new, self._clock.now + 25)
         if new:
             self._check_limits(offering.group, spent)
             self._check_trial(offering)
+            if offering.queue and len(self._queued()) > offering.queue.most:
+                raise Violation(f"{sorted(self._queued())} are queued at once")
+
+    def _queued(self):
+        """The offering of each machine that waits for its grant."""
+        sold = {each.key: each for each in self.on_sale}
+        return {m.id: sold[m.offering] for m in self.machines.values() if m.state is InstanceState.QUEUED}
 
     def _check_trial(self, offering):
         hopeful = [
             m.id
             for m in self.machines.values()
-            if (m.group, m.config, m.state) == (offering.group, offering.config, InstanceState.RUNNING)
-            if self._clock.now < m.created + JOIN_TIMEOUT_S
+            if (m.group, m.config) == (offering.group, offering.config) and m.state in ALIVE
+            if m.state is InstanceState.QUEUED or self._clock.now < m.created + JOIN_TIMEOUT_S
         ]
         if len(hopeful) > 1 and self.unproved(offering.group):
             raise Violation(f"{hopeful} were bought with an unproved configuration")
 
     def _check_limits(self, group, spent):
-        limits = self.pool.limits
-        nodes = sum(m.group == group and m.state is InstanceState.RUNNING for m in self.machines.values())
+        """A queued machine may be granted at any moment, so it counts."""
+        limits, queued = self.pool.limits, self._queued().values()
+        nodes = sum(m.group == group and m.state in ALIVE for m in self.machines.values())
+        cpus = self.cpus + sum(each.resources.cpus for each in queued)
+        cost_per_hour = self.cost_per_hour + sum(each.known_cost for each in queued)
         if nodes > self.pool.groups[group].size.max:
             raise Violation(f"{group} has {nodes} nodes")
-        if limits.max_cpus is not None and self.cpus > limits.max_cpus:
-            raise Violation(f"{self.cpus} cores run")
-        if limits.max_cost_per_hour is not None and self.cost_per_hour > limits.max_cost_per_hour + 1e-6:
-            raise Violation(f"the pool costs {self.cost_per_hour} an hour")
+        if limits.max_cpus is not None and cpus > limits.max_cpus:
+            raise Violation(f"{cpus} cores run")
+        if limits.max_cost_per_hour is not None and cost_per_hour > limits.max_cost_per_hour + 1e-6:
+            raise Violation(f"the pool costs {cost_per_hour} an hour")
         if limits.max_cost_per_day is not None and spent > limits.max_cost_per_day:
             raise Violation(f"a node was bought with {spent} spent")
 
@@ -203,7 +217,15 @@ class FaultyProvider(SimulatedProvider):
         busy = self._batch.occupied([instance.id for instance in instances])
         if busy and self.pool.limits.over_budget != "evict":
             raise Violation(f"{sorted(busy)} were deleted while busy")
+        queued = self._queued()
+        for instance in instances:
+            if instance.id in queued and self.weather.chances and self._rng.random() < 0.3:
+                self._grant(instance.id, queued[instance.id])  # Between the listing and its withdrawal.
         self.weather.call(ProviderUnavailable, super().delete, instances)
+
+    def _grant(self, node_id, offering):
+        if node_id in self._queued():
+            super()._grant(node_id, offering)
 
     def boot(self, node_id):
         machine = self.machines.get(node_id)

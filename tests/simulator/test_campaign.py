@@ -4,9 +4,10 @@ from functools import partial
 
 import pytest
 
+from roost.model.lifetime import Lifetime
 from roost.model.pool_view import NodeState
 from roost.model.protocols import Drain
-from tests.simulator.campaign import Run, play
+from tests.simulator.campaign import Run, play, pool_of
 from tests.simulator.faults import Violation, Weather
 
 
@@ -64,6 +65,16 @@ def test_the_campaign_catches_a_planner_that_forgets_who_asked_for_a_node(seed):
     run.pool = run.pool.model_copy(update={"limits": type(run.pool.limits)()})
     with pytest.raises(Violation, match="do no work"):
         run.play()
+
+
+@pytest.mark.parametrize("kind", ["matches for a moment", "waits for a moment"])
+def test_jobs_that_do_no_work_stop_buying_machines_that_have_a_time_limit(kind):
+    """By the time that such a node has booted and stood idle, it no longer counts as new."""
+    run = Run(1)
+    run.pool, run.weather.chances, run.fruitless = pool_of(0, 4), {}, kind
+    run.provider.boot_s, run.provider.quota_cpus = 90, 1000
+    run.provider.on_sale = [replace(each, lifetime=Lifetime(900)) for each in run.provider.on_sale]
+    run.play()
 
 
 def forget_askers(memory):

@@ -36,7 +36,7 @@ def note_wasted(guards: Guards, fleet: Fleet, view: PoolView, going: Collection[
     unused = []
     for member in fleet.members:
         record = member.record
-        excused = member.retiring or member.outdated or member.untouchable or member.aged
+        excused = member.retiring or member.outdated or member.untouchable
         if record.asked_by and record.worked:
             guards.rests.pop(f"wasted {record.asked_by}", None)
             member.record = record._replace(asked_by="")
@@ -60,6 +60,8 @@ def _blame_askers(
         if name in waiting:
             if any(node.kind in shape.fits for shape in waiting[name]):
                 continue  # If they leave it empty, `note_unclaimed` finds that.
+            if member.aged and any(member.record.offering in shape.fits for shape in waiting[name]):
+                continue  # It has too little time left for them, and a new one would have enough.
             # If they now match nothing at all, another machine type would do no better.
             machine = member.record.offering.rpartition("/")[0]
             scope = f"{machine}/" if any(shape.fits for shape in waiting[name]) else ""
