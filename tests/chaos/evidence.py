@@ -5,11 +5,12 @@ from collections import defaultdict
 from typing import NamedTuple
 
 # While it runs, a job touches a file named for its node; when it ends, it renames the file.
+# It runs for its beats, and then for as long as the file `go_on` exists.
 SCRIPT = """#!/bin/sh
 node=$(sed -n 's/^RoostNodeId = "\\(.*\\)"/\\1/p' "$_CONDOR_MACHINE_AD")
 mark="$3/$1.${node:-unknown}.$$"
 beats=$2
-while [ "$beats" -gt 0 ]; do
+while [ "$beats" -gt 0 ] || [ -e "$4" ]; do
     touch "$mark.running"
     sleep 0.5
     beats=$((beats - 1))
@@ -36,7 +37,7 @@ def prepare(directory):
     (directory / "job.sh").chmod(0o755)
     return f"""
 executable = job.sh
-arguments = $(Cluster)-$(Process) $(beats) {directory}/runs
+arguments = $(Cluster)-$(Process) $(beats) {directory}/runs $(go_on)
 should_transfer_files = yes
 output = out/$(Cluster)-$(Process)
 log = jobs.log
