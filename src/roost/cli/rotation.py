@@ -54,8 +54,8 @@ def _report(context: Context, result: RotationResult, as_json: bool) -> None:
         lines += [f"  {dependant}" for dependant in result.dependants]
         if not context.pool.local:
             lines.append(
-                "  users: accounts on submit hosts need no token. Any that was made with "
-                "condor_token_create must be made again, on a manager"
+                "  users: accounts on submit hosts need no token. Make any other again on a manager, with "
+                f"`condor_token_create -key {ring.signing}`"
             )
     if not result.delivered:
         lines.append(

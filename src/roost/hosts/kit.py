@@ -17,7 +17,6 @@ from roost.render.security import (
     WORKER_RIGHTS,
     admin_identity,
     daemon_identity,
-    tools_sign_with,
     worker_identity,
 )
 from roost.render.settings import Wiring
@@ -73,7 +72,6 @@ class BundleMaker:
             extra += Part(secrets=(controller.KEYRING,) if self._keyring.step else ())
         extra += controller.for_users(pool, group)
         if holds_key(group) and self._keyring.step:
-            knobs.append(tools_sign_with(self._keyring.signing))
             # A new one restarts the daemons: until then, 23.9 may tell clients only of the keys that it had.
             named = [name for name in self._keyring.accepted if name != KEY_NAME]
             keys = (

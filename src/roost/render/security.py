@@ -29,11 +29,7 @@ def no_signing() -> Iterator[Knob]:
         "Daemons sign no tokens: a copy that a worker fetched or requested would outlive its revocation.",
     )
     yield Knob("SEC_TOKEN_FETCH_ALLOWED_SIGNING_KEYS", "no-such-key")
-    yield tools_sign_with("POOL")
-
-
-def tools_sign_with(key_name: str) -> Knob:
-    return Knob("TOOL.SEC_TOKEN_ISSUER_KEY", key_name, "Whoever can read the key can still sign with it.")
+    yield Knob("TOOL.SEC_TOKEN_ISSUER_KEY", "POOL", "Whoever can read the key can still sign with it.")
 
 
 def knobs(pool: Pool) -> Iterator[Knob]:
