@@ -16,6 +16,13 @@ def test_the_short_campaign():
     assert set(struck) == set(Weather.FAULTS)
 
 
+@pytest.mark.parametrize(
+    "seed", [1004, 2349], ids=["size.min keeps a wasted node", "machines stop in their first minute"]
+)
+def test_rare_storms(seed):
+    assert play(seed).total()
+
+
 def test_a_seed_repeats():
     assert play(7) == play(7)
 

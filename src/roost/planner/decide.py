@@ -92,7 +92,8 @@ class _Decision:
             )
         removals = self._removals()
         if isinstance(snapshot.view, PoolView):
-            unclaimed.note_wasted(self.guards, self.fleet, snapshot.view, {r.instance.id for r in removals})
+            shrinking = {removal.instance.group for removal in removals}
+            unclaimed.note_wasted(self.guards, self.fleet, snapshot.view, shrinking)
         closures, reopenings = self._by_policy(removals)
         self._note_holds()
         return Plan(

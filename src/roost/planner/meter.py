@@ -36,7 +36,8 @@ def read(snapshot: Snapshot, pool: Pool, fleet: Fleet) -> Spending:
     now, last = snapshot.now, snapshot.memory.spending
     billed = [member.record for member in fleet.members if is_billed(member)]
     per_hour = math.fsum(record.cost_per_hour for record in billed)
-    if last is None or not math.isclose(per_hour, last.per_hour) or last.at > now:
+    rounding = 0.0 if pool.local else _rounded_up(snapshot, fleet)
+    if last is None or rounding or not math.isclose(per_hour, last.per_hour) or last.at > now:
         since, totals = last.at if last else -math.inf, []
         for period in BudgetPeriod:
             start = max(since, period.around(now)[0])
@@ -44,9 +45,7 @@ def read(snapshot: Snapshot, pool: Pool, fleet: Fleet) -> Spending:
             seen = sum(each.cost_per_hour * max(0, now - max(start, each.launched)) for each in billed) / 3600
             if last:
                 before = last._replace(per_hour=0.0).spent(period, now)
-                totals.append(
-                    max(last.spent(period, now), before + seen) + _rounded_up(snapshot, pool, fleet)
-                )
+                totals.append(max(last.spent(period, now), before + seen) + rounding)
             else:
                 totals.append(max(seen, _worst(period, snapshot, pool) if is_lost(snapshot) else 0))
         last = last or Spending(now, guessed_at=now if is_lost(snapshot) and pool.limits.budgets else None)
@@ -54,14 +53,20 @@ def read(snapshot: Snapshot, pool: Pool, fleet: Fleet) -> Spending:
     return _with_runs(last, fleet, now) if pool.limits.budgets else last
 
 
-def _rounded_up(snapshot: Snapshot, pool: Pool, fleet: Fleet) -> float:
-    """The rest of the first minute, for machines that have gone within it."""
-    present = {member.id for member in fleet.members}
-    return sum(
-        record.cost_per_hour * max(0, record.launched + LEAST_BILLED_S - snapshot.now) / 3600
-        for name, record in snapshot.memory.records.items()
-        if name not in present and record.phase is Phase.LEAVING and record.worked and not pool.local
-    )
+def _rounded_up(snapshot: Snapshot, fleet: Fleet) -> float:
+    """The rest of the first minute, for machines that have just gone or stopped within it."""
+    present, total = {member.id: member.instance for member in fleet.members}, 0.0
+    for name, record in snapshot.memory.records.items():
+        if (left_s := record.launched + LEAST_BILLED_S - snapshot.now) <= 0:
+            continue
+        if record.phase is Phase.LEAVING:
+            ended = name not in present and record.worked
+        else:
+            instance = present.get(name)
+            stopped = instance is not None and (instance.state is InstanceState.STOPPED or instance.halted)
+            ended = stopped and record.phase is not Phase.QUEUED
+        total += record.cost_per_hour * left_s / 3600 if ended else 0
+    return total
 
 
 def _worst(period: BudgetPeriod, snapshot: Snapshot, pool: Pool) -> float:

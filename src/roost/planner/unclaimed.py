@@ -31,8 +31,11 @@ def asker(lead: Demand | None) -> str:
     return _name(*lead.parts[-1][:2]) if lead else ""
 
 
-def note_wasted(guards: Guards, fleet: Fleet, view: PoolView, going: Collection[str]) -> None:
-    """Counts the nodes that have done no work against the shapes that asked for them."""
+def note_wasted(guards: Guards, fleet: Fleet, view: PoolView, shrinking: Collection[str]) -> None:
+    """Counts the nodes that have done no work against the shapes that asked for them.
+
+    In a `shrinking` group, such a node is wasted even where `size.min` keeps it and an older one goes.
+    """
     unused = []
     for member in fleet.members:
         record = member.record
@@ -43,11 +46,11 @@ def note_wasted(guards: Guards, fleet: Fleet, view: PoolView, going: Collection[
         elif record.asked_by and record.phase is Phase.IDLE and member.node and not excused:
             unused.append((member, member.node))
     if unused:
-        _blame_askers(guards, unused, view, going)
+        _blame_askers(guards, unused, view, shrinking)
 
 
 def _blame_askers(
-    guards: Guards, unused: Sequence[tuple[Member, Node]], view: PoolView, going: Collection[str]
+    guards: Guards, unused: Sequence[tuple[Member, Node]], view: PoolView, shrinking: Collection[str]
 ) -> None:
     waiting: dict[str, list[Shape]] = {}
     for queue in view.queues:
@@ -66,7 +69,7 @@ def _blame_askers(
             machine = member.record.offering.rpartition("/")[0]
             scope = f"{machine}/" if any(shape.fits for shape in waiting[name]) else ""
             guards.strike(f"{name}\n{scope}", group, block)
-        elif member.id not in going:
+        elif group not in shrinking:
             continue
         elif not any(f" {user} (" in name for user in at_work):
             before = guards.rests.get(f"wasted {name}")
