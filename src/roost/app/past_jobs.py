@@ -32,24 +32,25 @@ def between(
 ) -> tuple[list[PastJob], list[str]]:
     """Those that ended on these days, in order of their ids; and what is known to be left out."""
     first, last = first_day or "", last_day or "9"
-    found = (
-        _own(source, first_day, listener)
-        if isinstance(source, OwnPool)
-        else _all(source, first_day, listener)
-    )
+    if isinstance(source, OwnPool):
+        found = _own(source, first_day, listener)
+    else:
+        found = _all(source, first_day, listener)
     jobs = [job for job in found if first <= day_of(job.ended) <= last]
     jobs.sort(key=lambda job: (job.result.cluster, job.result.process, job.queue))
+    return jobs, list(_omissions(source, jobs, first, last))
+
+
+def _omissions(source: Context | OwnPool, jobs: Sequence[PastJob], first: str, last: str) -> Iterator[str]:
     cut = "HTCondor's history holds only the latest jobs"
     if isinstance(source, OwnPool):
-        oldest = min((day_of(job.ended) for job in found), default=None)
-        return jobs, [
-            f"{cut}, and has none of yours from before {oldest}"
-        ] if oldest and first < oldest else []
+        if first < (oldest := min((day_of(job.ended) for job in jobs), default="")):
+            yield f"{cut}, and the first of yours for these days ended on {oldest}"
+        return
     with suppress(StateUnavailable):
         counted = sum(each.jobs for _, each in HistoryDatabase(source.state).usage((), first, last))
         if (missing := round(counted) - sum(bool(job.result.node) for job in jobs)) > 0:
-            return jobs, [f"{cut}: {missing:,} of the {counted:,.0f} that were recorded are missing"]
-    return jobs, []
+            yield f"{cut}: {missing:,} of the {counted:,.0f} that were recorded are missing"
 
 
 def _own(own: OwnPool, first_day: str | None, listener: Listener) -> list[PastJob]:
