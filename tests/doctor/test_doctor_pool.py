@@ -177,6 +177,14 @@ def ad(machine, **values):
             "versions-differ",
             "n1 run HTCondor 8",
         ),
+        (
+            Survey(
+                startds=(ad("n1", condorversion="$CondorVersion: 25.14.1"),),
+                negotiators=(ad("cm", condorversion="$CondorVersion: 23.9.6"),),
+            ),
+            "manager-older",
+            "n1 run HTCondor 25, and the negotiator 23",
+        ),
     ],
 )
 def test_what_the_ads_give_away(survey, rule, words):

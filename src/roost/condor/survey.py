@@ -100,14 +100,16 @@ class Survey:
     our_clock_ahead_s: float = 0
     """How far this host's clock is ahead of the collector's, where that is beyond the tolerance."""
     nodes: tuple[Node, ...] = ()
+    negotiators: tuple[PlainAd, ...] = ()
 
 
 def survey(ask_daemons: bool) -> Survey:
     """Runs in the bindings' process."""
     collector = observe.collector()[0]
-    masters, schedds, startds = (
+    kinds = htcondor.AdType
+    masters, schedds, startds, negotiators = (
         [Ad(ad) for ad in collector.query(kind, slots.CONSTRAINT, list(_ATTRIBUTES))]
-        for kind in (htcondor.AdType.Master, htcondor.AdType.Schedd, htcondor.AdType.Startd)
+        for kind in (kinds.Master, kinds.Schedd, kinds.Startd, kinds.Negotiator)
     )
     samples = {(ad.text("roostgroup"), ad.text("uiddomain"), ad.text("condorversion")): ad for ad in startds}
     # roost's own workers hold no signing key, and would only log a failed attempt.
@@ -120,8 +122,15 @@ def survey(ask_daemons: bool) -> Survey:
                 settings[ad.text("name")] = {name: str(remote.get(name, "")) for name in _ASKED[kind]}
 
     nodes = tuple(slots.node(each, "", each[0].text("roostpool")) for each in slots.query(collector, ()))
+    ahead_s = _clock_ahead_s(collector)
     return Survey(
-        _records(masters), _records(schedds), _records(startds), settings, _clock_ahead_s(collector), nodes
+        _records(masters),
+        _records(schedds),
+        _records(startds),
+        settings,
+        ahead_s,
+        nodes,
+        _records(negotiators),
     )
 
 

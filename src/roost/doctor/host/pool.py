@@ -23,6 +23,7 @@ UID_DOMAIN = Rule("uid-domain", Severity.WARNING, "Nodes do not share or trust t
 CLOCKS = Rule("clocks-differ", Severity.WARNING, "A machine's clock is over a minute from the collector's.")
 NAMED_LOCALHOST = Rule("node-named-localhost", Severity.ERROR, "A node calls itself localhost.")
 VERSIONS = Rule("versions-differ", Severity.WARNING, "The machines' HTCondor releases are far apart.")
+MANAGER_OLDER = Rule("manager-older", Severity.WARNING, "Nodes run a later HTCondor than the negotiator.")
 ABSENT = Rule("hosts-absent", Severity.WARNING, "Hosts of the pool file are not in the pool.")
 FAILING = Rule("daemon-failing", Severity.ERROR, "A daemon crashes or is stopped, or a node offers no cores.")
 NO_SCHEDD = Rule("no-schedd", Severity.WARNING, "The collector lists no submit host.")
@@ -123,11 +124,26 @@ def members(survey: Survey) -> Iterator[Finding]:
         yield NO_SCHEDD(
             "The collector lists no schedd, so nobody can submit.", "Run `roost doctor` on the submit host."
         )
+
+
+def _by_release(ads: Iterable[PlainAd]) -> dict[int, list[PlainAd]]:
     releases = defaultdict(list)
-    for ad in survey.masters:
+    for ad in ads:
         if major := re.search(r"CondorVersion: (\d+)", ad.text("CondorVersion")):
-            # Release 23 followed release 10.
             releases[int(major[1])].append(ad)
+    return releases
+
+
+def versions(survey: Survey) -> Iterator[Finding]:
+    matching, offering = _by_release(survey.negotiators), _by_release(survey.startds)
+    if matching and offering and max(offering) > min(matching):
+        yield MANAGER_OLDER(
+            f"{_machines(offering[max(offering)])} run HTCondor {max(offering)}, and the negotiator "
+            f"{min(matching)}, which may misread their offers: 23.9 gives a node of 25.14 no job.",
+            "Upgrade the managers first, or give every host the same `htcondor.series`.",
+        )
+    releases = _by_release(survey.masters)
+    # Release 23 followed release 10.
     steps = [release - 12 * (release >= 23) for release in releases]
     if releases and max(steps) - min(steps) > 2:
         message = (
@@ -220,6 +236,7 @@ def judge(survey: Survey, pool: Pool | None) -> Iterator[Finding]:
         yield from accounts(survey)
     yield from clocks(survey)
     yield from members(survey)
+    yield from versions(survey)
     yield from closures(survey.nodes)
     yield from capacity(survey, pool)
     if pool:
