@@ -10,6 +10,8 @@ import pytest
 from tests.support.pools import roost
 from tests.support.waiting import wait_until
 
+pytestmark = pytest.mark.scenarios
+
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 

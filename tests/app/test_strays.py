@@ -12,6 +12,8 @@ from roost.engine import master
 from tests.support.pools import pool_text, roost
 from tests.support.waiting import wait_until
 
+pytestmark = pytest.mark.scenarios
+
 
 @pytest.fixture
 def pool(pools):
@@ -60,7 +62,6 @@ def test_a_deleted_folder_is_reached_by_its_old_path(pool):
     pool.directory.mkdir(exist_ok=True)
 
 
-@pytest.mark.scenarios
 @pytest.mark.parametrize("slip", ["init anew", "state deleted", "state_dir changed", "moved by copying"])
 def test_up_starts_no_second_pool_and_down_stops_the_first(pool, slip):
     folder = pool.directory

@@ -128,6 +128,7 @@ def pool(pools, old):
     return pool
 
 
+@pytest.mark.scenarios
 def test_it_is_read_and_then_grown_and_shrunk_with_its_own_host_unchanged(pool, old):
     before = old.fingerprint()
     done, log = pool.directory / "done", pool.directory / "jobs.log"

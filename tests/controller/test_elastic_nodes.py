@@ -8,6 +8,8 @@ from roost.model.supply import InstanceState
 from tests.support.pools import HEAD
 from tests.support.waiting import wait_until
 
+pytestmark = pytest.mark.scenarios
+
 # Three ticks of ten minutes: the large node stays reserved for longer than the test runs.
 POOL = f"""{HEAD.replace('tick = "1s"', 'tick = "10m"')}
 [groups.workers]

@@ -6,11 +6,14 @@ import signal
 import subprocess
 import sys
 
+import pytest
+
 from roost import engine
 from tests.support.pools import roost
 from tests.support.waiting import wait_until
 
 
+@pytest.mark.scenarios
 def test_a_fetch_survives_a_kill_and_two_at_once(tmp_path):
     cache = tmp_path / "my cache"
     environment = {**os.environ, "XDG_CACHE_HOME": str(cache), "ROOST_HTCONDOR": ""}

@@ -7,6 +7,7 @@ import pytest
 
 
 @pytest.mark.timeout(900)
+@pytest.mark.scenarios
 def test_kill_9_at_any_line_of_accounting_loses_and_doubles_nothing(tmp_path):
     command = [sys.executable, "-m", "tests.grid.crash", tmp_path]
     done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)

@@ -11,6 +11,8 @@ from tests.support.builders import running
 from tests.support.pools import HEAD
 from tests.support.waiting import wait_until
 
+pytestmark = pytest.mark.scenarios
+
 
 @pytest.fixture(scope="module")
 def pool(pools):

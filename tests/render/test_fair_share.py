@@ -9,6 +9,8 @@ from tests.support.builders import fixed_workers, running, sleepers, slots
 from tests.support.pools import HEAD
 from tests.support.waiting import wait_until
 
+pytestmark = pytest.mark.scenarios
+
 BASE = HEAD + fixed_workers(nodes=4, cpus=1)
 ME = account.name()
 

@@ -8,6 +8,8 @@ from tests.support.builders import fixed_workers, running, sleepers, slots
 from tests.support.pools import HEAD
 from tests.support.waiting import wait_until
 
+pytestmark = pytest.mark.scenarios
+
 
 @pytest.mark.parametrize(("placement", "expected"), [("pack", [4]), ("spread", [2, 2])])
 def test_jobs_that_come_one_at_a_time_land_by_the_placement(pools, placement, expected):

@@ -5,9 +5,13 @@ import signal
 import subprocess
 import sys
 
+import pytest
+
 from tests.support.builders import held_open, slots
 from tests.support.pools import pool_text
 from tests.support.waiting import wait_until
+
+pytestmark = pytest.mark.scenarios
 
 # Only a group with a second role has fixed nodes that run jobs.
 FIXED = """

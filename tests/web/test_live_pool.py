@@ -20,6 +20,8 @@ from tests.support.pools import pool_text
 from tests.support.waiting import wait_until
 from tests.web.scenes import get
 
+pytestmark = pytest.mark.scenarios
+
 MARKUP = "<img src=x onerror=alert(1)>"
 SLEEP = "executable = /bin/sleep\ntransfer_executable = false\nshould_transfer_files = yes\narguments = 900\n"
 
