@@ -3,7 +3,7 @@ BIN := $(CURDIR)/.venv/bin
 # The tests mostly wait for daemons, so they gain from more workers than there are cores.
 JOBS ?= 4
 
-.PHONY: install demo test test-scenarios test-hosts test-installs test-workflows chaos lint docs golden constraints clean
+.PHONY: install demo test test-scenarios test-hosts test-installs test-workflows chaos bench lint docs golden constraints clean
 
 install: .venv/installed
 	@"$(BIN)/roost" engine install
@@ -45,6 +45,10 @@ build/workflows/installed: tests/workflows/requirements.txt
 chaos: install
 	"$(BIN)/python" -m tests.chaos $(ARGS)
 
+# Reruns the figures of docs/figures.md. ARGS may name some benchmarks.
+bench: install
+	@"$(BIN)/python" benchmarks/table.py $(ARGS)
+
 lint: .venv/installed
 	"$(BIN)/ruff" check .
 	"$(BIN)/ruff" format --check .
@@ -54,7 +58,6 @@ lint: .venv/installed
 # Rewrites the pages that are made from the code.
 docs: .venv/installed
 	"$(BIN)/python" -m tests.docs.reference
-	"$(BIN)/python" -m roost.doctor.reference > docs/findings.md
 
 # Rewrites the reviewed output that the tests compare with.
 golden: install

@@ -2,7 +2,7 @@
 
 
 class RoostError(Exception):
-    """Something that the user can understand and, with `fix`, mend."""
+    """Something that the user can understand, from `message`, and with `fix`, mend."""
 
     exit_code = 1
 

@@ -63,7 +63,7 @@ def test_each_example_is_in_its_verbs_help_and_parses():
         command = functools.reduce(lambda family, word: family.commands[word], verb.split(), root)
         for words in shown:
             command.make_context(verb, shlex.split(words))
-            assert f"roost {verb} {words}" in command.get_help(typer.Context(command))
+            assert f"roost {verb} {words}".strip() in command.get_help(typer.Context(command))
 
 
 def test_init_writes_a_pool_the_size_of_this_machine_and_never_overwrites(tmp_path):

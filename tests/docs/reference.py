@@ -1,16 +1,28 @@
 """Writes the reference pages from the code: `make docs`."""
 
+import dataclasses
 import inspect
 import json
+import tempfile
+import types
+from contextlib import closing
 from pathlib import Path
 
 import typer
 
+import roost
 from roost.cli import app, examples
-from roost.poolfile.schema import json_schema
+from roost.condor.activity import Activity
+from roost.doctor import reference as findings
+from roost.model.apel_standing import ApelStanding
+from roost.model.snapshot import Cause
+from roost.monitor.picture import paint
+from roost.poolfile.schema import attribute_docstrings, json_schema
 from roost.providers import kinds
+from roost.web import metrics
+from tests.web import scenes
 
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = Path(__file__).parents[2] / "docs/reference"
 MARK = "<!-- `make docs` writes the rest of this page from the code. -->"
 _TYPES = {"string": "text", "integer": "whole number", "boolean": "true or false"}
 
@@ -102,11 +114,59 @@ def commands():
     return "\n".join(lines)
 
 
+def python():
+    lines = []
+    for name in sorted(set(roost.__all__) - {"__version__"}, key=lambda name: (name[0].isupper(), name)):
+        thing = getattr(roost, name)
+        lines += [f"## `{name}{_parameters(thing)}`", "", inspect.getdoc(thing), ""]
+        members = [f"| `{member}` | {_cell(meaning)} |" for member, meaning in _members(thing)]
+        lines += ["| | |", "|---|---|", *members, ""] if members else []
+    return "\n".join(lines)
+
+
+def _parameters(thing):
+    if not inspect.isfunction(thing):
+        return ""
+    given = inspect.signature(thing).parameters.values()
+    bare = [each.replace(annotation=each.empty) for each in given if each.name != "self"]
+    return str(inspect.Signature(bare))
+
+
+def _members(thing):
+    if dataclasses.is_dataclass(thing):
+        meanings = dict(attribute_docstrings(thing))
+        yield from ((field.name, meanings.get(field.name, "")) for field in dataclasses.fields(thing))
+        return
+    for name, member in vars(thing).items():
+        if not name.startswith("_") and isinstance(member, property | types.FunctionType) and member.__doc__:
+            yield name + _parameters(member), member.__doc__
+
+
+def status():
+    meanings = dict(attribute_docstrings(Cause))
+    lines = ["## Why jobs wait", "", "| Cause | Means |", "|---|---|"]
+    lines += [f"| `{cause}` | {meanings[cause.name]} |" for cause in Cause]
+    lines += ["", "## Metrics", "", "| Metric | Labels | Is |", "|---|---|---|"]
+    for metric in _every_metric():
+        name = metric.name + "_total" * (metric.type == "counter")
+        lines.append(f"| `{name}` | {', '.join(metric._labelnames)} | {metric.documentation} |")
+    return "\n".join([*lines, "| `roost_process_*` | | The controller's memory and CPU time. |", ""])
+
+
+def _every_metric():
+    sending, tick = scenes.pool('[grid]\nsite = "SITE"\napel.send = true'), scenes.tick()
+    picture = paint(sending, tick, Activity([], {}, {}, accounting=[ApelStanding("ce")]))
+    with tempfile.TemporaryDirectory() as directory, closing(scenes.Stage(Path(directory), sending)) as stage:
+        return list(metrics._metrics(dataclasses.replace(stage.show(tick), picture=picture)))
+
+
 def pages():
     """By path, what each file should hold."""
     made = {DOCS / "pool.schema.json": json.dumps(json_schema(kinds.model()), indent=2) + "\n"}
-    for name, rest in (("pool-file.md", pool_file()), ("commands.md", commands())):
-        made[DOCS / name] = f"{(DOCS / name).read_text().partition(MARK)[0]}{MARK}\n\n{rest}"
+    made[DOCS / "findings.md"] = findings.markdown()
+    rests = {"pool-file.md": pool_file, "commands.md": commands, "python.md": python, "status.md": status}
+    for name, rest in rests.items():
+        made[DOCS / name] = f"{(DOCS / name).read_text().partition(MARK)[0]}{MARK}\n\n{rest()}"
     return made
 
 

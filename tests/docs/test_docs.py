@@ -5,7 +5,7 @@ from roost.cli.app import VERBS
 from tests.docs import reference
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def test_the_references_are_current():
@@ -13,16 +13,30 @@ def test_the_references_are_current():
     assert not stale, "run `make docs`"
 
 
+def anchors(page):
+    headings = re.findall(r"(?m)^#+ (.*)", page.read_text())
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
 def test_links_lead_somewhere():
     links = [
-        (page, link) for page in PAGES for link in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
+        (page, page.parent / target if target else page, anchor)
+        for page in PAGES
+        for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text())
     ]
     assert links
-    assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
+    assert [(page.name, target) for page, target, _ in links if not target.exists()] == []
+    assert [(page.name, a) for page, target, a in links if a and a not in anchors(target)] == []
+
+
+def test_only_the_figures_name_benchmarks_and_they_name_all():
+    assert [page.name for page in PAGES if "benchmarks/" in page.read_text()] == ["figures.md"]
+    scripts = {path.name for path in (ROOT / "benchmarks").glob("*.py")} - {"table.py"}
+    assert scripts <= set(re.findall(r"benchmarks/(\w+\.py)", (ROOT / "docs/figures.md").read_text()))
 
 
 def test_the_readme_lists_every_page():
-    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in PAGES[0].read_text()] == []
+    assert [page.name for page in PAGES[1:] if str(page.relative_to(ROOT)) not in PAGES[0].read_text()] == []
 
 
 def test_the_files_and_verbs_that_pages_name_exist():

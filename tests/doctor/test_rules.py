@@ -2,16 +2,9 @@ import re
 from pathlib import Path
 
 import roost
-from roost.doctor import reference, rules
+from roost.doctor import rules
 
 ALL = [rule for found in rules.by_module().values() for rule in found]
-
-
-def test_the_list_of_findings_is_current():
-    page = Path(__file__).parents[2] / "docs/findings.md"
-    assert page.read_text() == reference.markdown(), (
-        "run: python -m roost.doctor.reference > docs/findings.md"
-    )
 
 
 def test_ids_are_unique_and_plain():

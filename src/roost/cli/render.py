@@ -34,8 +34,6 @@ def command(
     `files` is a directory for each group, `script` a self-contained shell script for each group, `salt`
     a state tree with its pillar and top files, and `puppet` a module called roost. The secrets stay in the
     state directory.
-
-    Example: `roost render --format puppet --out /etc/puppet/code/modules`
     """
     context = Context.open(file)
     names = [context.group_named(group)] if group else list(context.pool.groups)

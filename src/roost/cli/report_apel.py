@@ -56,8 +56,6 @@ def command(
 
     Without --history it runs on each gateway host in turn, as a timer there also does. Printing to stdout
     does not count as reporting. With grid.apel.send, and no --history or --out, APEL's sender is then run.
-
-    Example: `roost report apel --month 2026-03 --force`
     """
     context = Context.open(file)
     grid = apel_run.accounted_grid(context)

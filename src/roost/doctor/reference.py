@@ -1,6 +1,4 @@
-"""Prints docs/findings.md: `python -m roost.doctor.reference > docs/findings.md`."""
-
-import sys
+"""The reference page of findings, which `make docs` writes."""
 
 from roost.doctor.rules import by_module
 from roost.providers.kinds import KINDS
@@ -9,12 +7,12 @@ _INTRODUCTION = """\
 # Findings
 
 Every finding of `roost check`, `roost why` and `roost doctor` has an id, which later releases keep.
-[Troubleshooting](troubleshooting.md) shows them in use, and how to silence one.
+[Finding out what is wrong](../how-to/troubleshoot.md) shows them in use, and how to silence one.
 
 An `error` makes the command exit with 1. The severity here is the usual one: a few findings are milder
 where they do no harm, such as `several-queues` under an HTCondor that still accepts it.
 
-This page is made from the code by `python -m roost.doctor.reference`.
+This page is made from the code by `make docs`.
 """
 # The first prefix that a rule's module has decides its section.
 _SECTIONS: dict[tuple[str, ...], str] = {
@@ -43,7 +41,3 @@ def markdown() -> str:
         if lines
     )
     return "\n".join([_INTRODUCTION, *sections])
-
-
-if __name__ == "__main__":
-    sys.stdout.write(markdown())

@@ -23,6 +23,7 @@ class JobResult:
 
     id: str
     state: JobState = JobState.WAITING
+    """`succeeded`, `failed`, `removed`, `held`, `waiting` or `running`."""
     exit_code: int | None = None
     signal: int | None = None
     reason: str | None = None

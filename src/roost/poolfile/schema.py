@@ -4,6 +4,7 @@ import ast
 import inspect
 import itertools
 import sys
+from collections.abc import Iterator
 from datetime import timedelta
 from typing import Any
 
@@ -19,7 +20,8 @@ class _ForToml(GenerateJsonSchema):
 
     def model_schema(self, schema: Any) -> JsonSchemaValue:
         described, table = super().model_schema(schema), schema["cls"]
-        for name, meaning in _docstrings(table).items():
+        bases = reversed(table.__mro__[: table.__mro__.index(Table)])
+        for name, meaning in dict(pair for base in bases for pair in attribute_docstrings(base)).items():
             if field := table.model_fields.get(name):
                 described["properties"][field.alias or name].setdefault("description", meaning)
         return described
@@ -41,17 +43,17 @@ class _ForToml(GenerateJsonSchema):
         return False
 
 
-def _docstrings(table: type[Table]) -> dict[str, str]:
-    """Of a table's keys. Pydantic would read them on import, which makes every command a sixth slower."""
-    found = {}
-    for base in reversed(table.__mro__[: table.__mro__.index(Table)]):
-        source = ast.parse(inspect.getsource(sys.modules[base.__module__]))
-        bodies = (n.body for n in source.body if isinstance(n, ast.ClassDef) and n.name == base.__name__)
-        for pair in itertools.pairwise(next(bodies, [])):
-            match pair:
-                case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(value=ast.Constant(value=str(text))):
-                    found[name] = inspect.cleandoc(text)
-    return found
+def attribute_docstrings(owner: type) -> Iterator[tuple[str, str]]:
+    """Those in a class's own body. Pydantic can read them on import, but every command is then slower."""
+    source = ast.parse(inspect.getsource(sys.modules[owner.__module__]))
+    bodies = (n.body for n in source.body if isinstance(n, ast.ClassDef) and n.name == owner.__name__)
+    for pair in itertools.pairwise(next(bodies, [])):
+        match pair:
+            case (
+                ast.AnnAssign(target=ast.Name(id=name)) | ast.Assign(targets=[ast.Name(id=name)]),
+                ast.Expr(value=ast.Constant(value=str(text))),
+            ):
+                yield name, inspect.cleandoc(text)
 
 
 def json_schema(model: type[Pool]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""What a control plane needs for a number of cores. docs/sizing.md gives the measurements."""
+"""What a control plane needs for a number of cores. docs/figures.md sets it beside a load test."""
 
 import math
 from collections.abc import Iterator, Mapping

@@ -112,13 +112,13 @@ def _ceilings(summary: Mapping[str, Any]) -> Iterator[Metric]:
         group["name"]: group["cost_per_hour"] for group in elastic if summary["cost_per_hour"] is not None
     }
     yield _metric("cost_per_hour", "The price of the elastic nodes that exist.", costs, "group")
-    yield _metric("max_cost_per_hour", "The pool file's limit on that.", {(): summary["max_cost_per_hour"]})
+    yield _metric("max_cost_per_hour", "The limit on that price.", {(): summary["max_cost_per_hour"]})
     for name, key, meaning in _BUDGET:
         yield _metric(f"budget_{name}", meaning, {b["period"]: b[key] for b in summary["budgets"]}, "period")
     yield _metric(
         "elastic_cpus", "Cores of elastic nodes, booting ones included.", {(): summary["cpus"]["elastic"]}
     )
-    yield _metric("max_elastic_cpus", "The pool file's limit on that.", {(): summary["cpus"]["limit"]})
+    yield _metric("max_elastic_cpus", "The limit on elastic cores.", {(): summary["cpus"]["limit"]})
     yield _metric(
         "max_nodes", "A group's largest size.", {g["name"]: g["max"] for g in summary["groups"]}, "group"
     )

@@ -66,6 +66,7 @@ class RunResult:
 
     @property
     def ok(self) -> bool:
+        """Whether every job succeeded."""
         return self.exit_status == 0
 
     @property
