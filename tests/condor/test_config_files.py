@@ -116,3 +116,18 @@ def test_a_copy_of_the_pool_file_needs_none_of_its_files(tmp_path):
     assert poolfile.read_standalone(tmp_path / "pool.toml", copied) == copy
     with pytest.raises(PoolFileError, match=r"there is no file .*0\.conf"):
         kinds.parse(copy.partition("# roost added")[0], tmp_path / "pool.toml")
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+def test_what_is_added_below_the_copies_is_kept(tmp_path, line_end):
+    (home := tmp_path / "admin").mkdir()
+    copy = poolfile.read_standalone(home / "pool.toml", load(home, SITE))
+    file = tmp_path / "pool.toml"
+    file.write_text(f'{copy}[users]\ndomain = "added.example.org"\n', newline=line_end)
+    edited = kinds.load(file)
+
+    again = poolfile.read_standalone(file, edited)
+
+    assert edited.domain == "added.example.org"
+    assert kinds.parse(again, file) == edited
+    assert again.count("#copy") == copy.count("#copy")

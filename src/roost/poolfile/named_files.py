@@ -13,8 +13,8 @@ from roost.poolfile.fields import beside_file
 
 LARGEST_BYTES = 128 * 1024
 """A cloud node is handed its configuration in one value, which holds 256 KiB."""
-_HEADING = "\n# roost added the copies below, and reads them in place of the files until they are deleted.\n"
-_COPY = re.compile(r"^#copy (\[.*\])$", re.MULTILINE)
+_HEADING = "# roost added the copies below, and reads them in place of the files until they are deleted."
+_COPY = re.compile(r"^#copy (\[.*\])\r?$\n?", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -75,10 +75,18 @@ def with_copies(text: str, pool: BaseModel) -> str:
     files = {file.name: file.text for file in named_in(pool)}
     if not files:
         return text
-    return text.partition(_HEADING)[0] + _HEADING + "".join(f"#copy {json.dumps(f)}\n" for f in files.items())
+    own, below = _split_at_heading(text)
+    if added := _COPY.sub("", below):  # The end of the file is where a person adds a table.
+        own += f"\n{added}"
+    return f"{own}\n{_HEADING}\n" + "".join(f"#copy {json.dumps(each)}\n" for each in files.items())
 
 
 def copies_in(text: str) -> dict[str, str]:
     """What `with_copies` added. Raises `ValueError` if that is damaged."""
-    pairs = map(json.loads, _COPY.findall(text.partition(_HEADING)[2]))
+    pairs = map(json.loads, _COPY.findall(_split_at_heading(text)[1]))
     return {str(name): str(content) for name, content in pairs}
+
+
+def _split_at_heading(text: str) -> tuple[str, str]:
+    above, *below = re.split(rf"\r?\n{re.escape(_HEADING)}\r?\n", text, maxsplit=1)
+    return above, "".join(below)
