@@ -13,7 +13,7 @@ import pytest
 
 from roost.app.backup import books, restore, save
 from roost.app.context import Context
-from roost.condor.priorities import Standing, reinstating
+from roost.condor.priorities import SubmitterRecord, reinstating
 from roost.controller.store import Store
 from roost.errors import RoostError, UsageError
 from roost.hosts import credentials
@@ -166,6 +166,26 @@ def test_a_backup_replaces_no_other_file_and_no_better_backup(pool, file):
     assert file.read_bytes() == before
 
 
+def test_a_backup_with_the_last_copy_of_a_ledger_is_not_replaced(pool, file):
+    save.backup(pool, file, partial=True)
+    before = file.read_bytes()
+    (pool.state.root / books.LEDGER).unlink()
+
+    with pytest.raises(RoostError, match=r"a new backup would lack: state/accounting/ledger\.db"):
+        save.backup(pool, file, partial=True)
+
+    assert file.read_bytes() == before
+
+
+def test_a_partial_backup_does_not_replace_a_whole_one(pool, file):
+    before = altered(file, {}).read_bytes()
+
+    with pytest.raises(RoostError, match=r"a new backup would lack: priorities\.json"):
+        save.backup(pool, file, partial=True)
+
+    assert file.read_bytes() == before
+
+
 def altered(path, changes, *, relist=True, **claims):
     """The first format's backup with other members, and a manifest that agrees unless told not to."""
     with zipfile.ZipFile(RELEASED / "backup-1.zip") as packed:
@@ -182,6 +202,8 @@ def altered(path, changes, *, relist=True, **claims):
 
 FAULTS = {
     "not a zip file": lambda path: path.write_bytes((RELEASED / "backup-1.zip").read_bytes()[:-100]),
+    "used: it is damaged": lambda path: path.write_bytes((RELEASED / "backup-1.zip").read_bytes()[100:]),
+    "is not roost's": lambda path: altered(path, {"manifest.json": b'{"name": "another program"}'}),
     "no such file": lambda path: path.mkdir(),
     "which no backup does": lambda path: altered(path, {"state/../../outside": b""}),
     "'state/bin/condor_q', which": lambda path: altered(path, {"state/bin/condor_q": b""}),
@@ -190,7 +212,9 @@ FAULTS = {
     "is over 64 MiB": lambda path: altered(path, {"pool.toml": bytes(65 * 2**20)}),
     "keyring.json is damaged": lambda path: altered(path, {"state/secrets/keyring.json": b'{"step": 4}'}),
     "not a database": lambda path: altered(path, {f"state/{books.LEDGER}": b"x" * 4096}),
-    "Standing.* is damaged": lambda path: altered(path, {"priorities.json": b'[{"name": "-resetall"}]'}),
+    "SubmitterRecord.* is damaged": lambda path: altered(
+        path, {"priorities.json": b'[{"name": "-resetall"}]'}
+    ),
     "upgrade roost": lambda path: altered(path, {}, format=2),
     "of pool other": lambda path: altered(path, {}, pool_name="other"),
 }
@@ -231,7 +255,9 @@ def test_ssh_options_are_never_taken_from_another_machine():
 
 def test_only_a_submitter_whose_record_began_anew_gets_its_past_back():
     def standing(name, began, priority, usage_s):
-        return Standing(name=name, effective_priority=priority * 10, factor=10, usage_s=usage_s, began=began)
+        return SubmitterRecord(
+            name=name, effective_priority=priority * 10, factor=10, usage_s=usage_s, began=began
+        )
 
     saved = [standing("kept@x", 100, 8, 50), standing("anew@x", 100, 8, 50)]
     live = [standing("kept@x", 100, 2, 60), standing("anew@x", 900, 1, 5)]

@@ -28,7 +28,7 @@ class _FactorsSet(StateRecord):
         return state.root / "priority-factors.json"
 
 
-class Standing(BaseModel):
+class SubmitterRecord(BaseModel):
     """What the negotiator remembers of one submitter."""
 
     model_config = ConfigDict(allow_inf_nan=False)
@@ -47,13 +47,13 @@ class Standing(BaseModel):
         return max(0.5, self.effective_priority / (self.factor or 1))
 
 
-def standings(run: Run) -> list[Standing]:
+def standings(run: Run) -> list[SubmitterRecord]:
     rows = _rows(
         run, "Priority", "PriorityFactor", "WeightedAccumulatedUsage", "BeginUsageTime", "Ceiling", "Floor"
     )
     return [
-        Standing.model_validate(
-            {k: v for k, v in zip(Standing.model_fields, row, strict=True) if v != "undefined"}
+        SubmitterRecord.model_validate(
+            {k: v for k, v in zip(SubmitterRecord.model_fields, row, strict=True) if v != "undefined"}
         )
         for row in rows
         if len(row[0].split()) == 1 and not row[0].startswith("-")  # condor_userprio could not set these.
@@ -61,13 +61,13 @@ def standings(run: Run) -> list[Standing]:
 
 
 def reinstating(
-    saved: Sequence[Standing], live: Sequence[Standing], in_pool_file: Container[str]
+    saved: Sequence[SubmitterRecord], live: Sequence[SubmitterRecord], in_pool_file: Container[str]
 ) -> list[tuple[str, ...]]:
     """The commands that give back the past of each submitter whose record has since begun anew."""
     current = {each.name: each for each in live}
     commands: list[tuple[str, ...]] = []
     for old in saved:
-        now = current.get(old.name) or Standing(name=old.name)
+        now = current.get(old.name) or SubmitterRecord(name=old.name)
         if old.name in current and (not old.began or 0 < now.began <= old.began):
             continue
         settings = {

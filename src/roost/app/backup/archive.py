@@ -7,6 +7,7 @@ state/...            the admin's keys and records, and the books of a controller
 hosts/NAME/...       the books of each manager and gateway
 """
 
+import errno
 import hashlib
 import json
 import os
@@ -24,7 +25,7 @@ from pathlib import Path
 from pydantic import AwareDatetime, BaseModel, Field, TypeAdapter, ValidationError
 
 from roost.app.backup import books
-from roost.condor.priorities import Standing
+from roost.condor.priorities import SubmitterRecord
 from roost.errors import RoostError, UsageError
 from roost.hosts.credentials import Register
 from roost.hosts.records import Roster
@@ -35,7 +36,7 @@ from roost.state.keyring import Keyring
 from roost.state.revision import SHARED_FILES, Revision
 
 FORMAT = 1
-STANDINGS = TypeAdapter(list[Standing])
+STANDINGS = TypeAdapter(list[SubmitterRecord])
 RECORDS = re.compile(
     rf"{SHARED_FILES.pattern}|(tokens|revision)\.json|last-good\.toml"
     r"|secrets/(POOL|keyring\.json|gce-ssh-key|gateway-authority\.(pem|key))"
@@ -89,7 +90,7 @@ class BackupTree:
     def hosts(self) -> dict[str, StateDir]:
         return {path.name: StateDir(path) for path in sorted(self.root.glob("hosts/*"))}
 
-    def standings(self) -> list[Standing]:
+    def standings(self) -> list[SubmitterRecord]:
         return STANDINGS.validate_json(self.priorities.read_bytes()) if self.priorities.exists() else []
 
 
@@ -156,6 +157,11 @@ def _opened(path: Path, called: str) -> Iterator[zipfile.ZipFile]:
         raise UsageError(f"{refusal}: its {error.title} is damaged", "Nothing was changed.") from None
     except (RoostError, *_UNREADABLE) as error:
         raise UsageError(f"{refusal}: {error}", "Nothing was changed.") from None
+    except OSError as error:
+        if error.errno != errno.EINVAL:
+            raise
+        # With a piece missing, the zip's offsets lead to before its start.
+        raise UsageError(f"{refusal}: it is damaged", "Nothing was changed.") from None
 
 
 def _manifest(packed: zipfile.ZipFile) -> BackupManifest:
@@ -163,8 +169,10 @@ def _manifest(packed: zipfile.ZipFile) -> BackupManifest:
         raise RoostError(f"it has no {_MANIFEST}")
     _check_size(packed.getinfo(_MANIFEST))
     found = json.loads(packed.read(_MANIFEST))
-    if isinstance(found, dict) and found.get("format") != FORMAT:
-        raise RoostError(f"it has format {found.get('format')}, and this roost reads {FORMAT}; upgrade roost")
+    if not (isinstance(found, dict) and isinstance(found.get("format"), int)):
+        raise RoostError(f"its {_MANIFEST} is not roost's")
+    if found["format"] != FORMAT:
+        raise RoostError(f"it has format {found['format']}, and this roost reads {FORMAT}; upgrade roost")
     return BackupManifest.model_validate(found)
 
 

@@ -5,21 +5,21 @@ import shlex
 from roost.app import keys
 from roost.app.context import Context
 from roost.condor import priorities
-from roost.condor.priorities import Standing
+from roost.condor.priorities import SubmitterRecord
 from roost.errors import RoostError
 from roost.hosts import ssh
 from roost.places.place import Target
 from roost.render import fairshare
 
 
-def standings(context: Context) -> list[Standing]:
+def standings(context: Context) -> list[SubmitterRecord]:
     if context.pool.local:
         return priorities.standings(context.client.output)
     manager = _manager(context)
     return priorities.standings(lambda *argv: _run(manager, [argv]))
 
 
-def reinstate(context: Context, saved: list[Standing]) -> None:
+def reinstate(context: Context, saved: list[SubmitterRecord]) -> None:
     commands = priorities.reinstating(saved, standings(context), fairshare.priority_factors(context.pool))
     if context.pool.local:
         for command in commands:

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from roost.places.listener import SILENT, Listener
 from roost.places.place import Target
 from roost.state import write_file
 from roost.state.revision import files_matching
+from roost.units import some_of
 
 # With Python's library alone, since the host may have an older roost. With no roost there, nothing writes.
 _SQLITE_COPY = "import sqlite3, sys; sqlite3.connect(sys.argv[1], 60).backup(sqlite3.connect(sys.argv[2]))"
@@ -28,11 +30,11 @@ _PRINT = (
 def backup(
     context: Context, path: Path, listener: Listener = SILENT, *, partial: bool = False
 ) -> BackupManifest:
-    """Without `partial`, a part that cannot be had leaves an earlier file at `path` as it is."""
+    """`partial` goes on without a part that cannot be had. Even so, no backup that has it is replaced."""
     pool, state = context.pool, context.state
     if not state.exists:
         raise UsageError(f"pool {pool.name} has not been set up from here", "Run `roost attach` first.")
-    _refuse_to_replace(path, state.pool_id)
+    earlier = _earlier_backup(path, state.pool_id)
     keys.recover(context, listener, compare=True)
     missing = []
     with archive.scratch() as tree:
@@ -46,6 +48,8 @@ def backup(
                 "\n    ".join([f"{path} was not written, as it would lack", *missing]),
                 "Mend that, or save the rest with --partial.",
             )
+        if earlier:
+            _refuse_to_lose(path, earlier, tree)
         manifest = BackupManifest(
             pool_id=state.pool_id,
             pool_name=pool.name,
@@ -57,15 +61,26 @@ def backup(
     return manifest
 
 
-def _refuse_to_replace(path: Path, pool_id: str) -> None:
+def _earlier_backup(path: Path, pool_id: str) -> BackupManifest | None:
+    """Of the file that would be replaced. Raises if that is anything but a backup of this pool."""
     if not path.parent.is_dir():
         raise UsageError(f"there is no directory {path.parent}")
-    try:
-        ours = not path.exists() or archive.manifest_of(path).pool_id == pool_id
-    except UsageError:
-        ours = path.is_file() and not path.stat().st_size
-    if not ours:
-        raise UsageError(f"{path} is there already, and is no backup of this pool", "Name another file.")
+    if not path.exists() or (path.is_file() and not path.stat().st_size):
+        return None
+    with suppress(UsageError):
+        if (manifest := archive.manifest_of(path)).pool_id == pool_id:
+            return manifest
+    raise UsageError(f"{path} is there already, and is no backup of this pool", "Name another file.")
+
+
+def _refuse_to_lose(path: Path, earlier: BackupManifest, tree: BackupTree) -> None:
+    """Once a host has lost its disk, the earlier file has the only copy of its books."""
+    counted = (name for name in earlier.members if name.endswith((*books.ALL, tree.priorities.name)))
+    if lost := [name for name in counted if not (tree.root / name).exists()]:
+        raise RoostError(
+            f"{path} was not replaced, as it has what a new backup would lack: {some_of(lost)}",
+            "Keep it for `roost restore`, and name another file.",
+        )
 
 
 def _parts(context: Context, tree: BackupTree) -> Iterator[tuple[str, Callable[[], object]]]:
