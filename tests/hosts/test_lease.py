@@ -6,7 +6,7 @@ import pytest
 
 from roost.errors import RoostError
 from roost.hosts import lease, ssh
-from roost.hosts.lease import PoolLease
+from roost.hosts.lease import AdminLease
 from roost.places.place import Target
 from roost.state import StateDir
 
@@ -19,7 +19,7 @@ def machine(tmp_path, monkeypatch):
         (tmp_path / name).mkdir()
     monkeypatch.setattr(lease, "_SCRIPT", lease._SCRIPT.replace(lease.LEASE_FILE, "lease"))
     monkeypatch.setattr(ssh, "command", lambda host, argv: ["env", "-C", tmp_path / host.name, *argv])
-    return lambda name, hosts=HOSTS: PoolLease(StateDir(tmp_path / "admins" / name), lambda: hosts)
+    return lambda name, hosts=HOSTS: AdminLease(StateDir(tmp_path / "admins" / name), lambda: hosts)
 
 
 def test_one_machine_at_a_time_even_if_they_reach_different_hosts(machine):

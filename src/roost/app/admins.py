@@ -9,7 +9,7 @@ from roost.app import keys, places
 from roost.app.context import Context
 from roost.errors import RoostError, UsageError
 from roost.hosts import recovery, shared
-from roost.hosts.lease import PoolLease
+from roost.hosts.lease import AdminLease
 from roost.hosts.records import Roster
 from roost.places.listener import SILENT, Listener
 from roost.poolfile import comparison
@@ -36,7 +36,7 @@ def turn(context: Context) -> Iterator[Publish]:
         if not is_shared(context):
             yield lambda: None
             return
-        with PoolLease(state, lambda: keys.holders(context)) as lease:
+        with AdminLease(state, lambda: keys.holders(context)) as lease:
             if shared.news(state, lease.hosts):
                 raise RoostError(
                     "another machine has changed the pool since this command looked; nothing was changed",

@@ -36,8 +36,8 @@ printf '%s %s %s\\n' "$2" $((now + $4)) "$5" >{LEASE_FILE} && echo "held: yes"
 """
 
 
-class PoolLease:
-    """`with PoolLease(...) as lease`, in the main thread, which holds the state directory's own lock.
+class AdminLease:
+    """`with AdminLease(...) as lease`, in the main thread, which holds the state directory's own lock.
 
     Hosts that do not answer are passed over. If it is lost, the main thread is stopped as by Ctrl-C.
     """

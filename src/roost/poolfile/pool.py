@@ -210,10 +210,9 @@ class Pool(Table):
         if self.htcondor.collectors:
             if managed:
                 raise Invalid(("htcondor", "collectors"), "replaces a manager group; keep one of the two")
-            for key in (
-                () if self.with_role("submit") else self.jobs.model_fields_set & set(SET_ON_SUBMIT_HOSTS)
-            ):
-                raise Invalid(("jobs", key), "is set on submit hosts, and this file has none; remove it")
+            keys = [key for key in SET_ON_SUBMIT_HOSTS if key in self.jobs.model_fields_set]
+            if keys and not self.with_role("submit"):
+                raise Invalid(("jobs", keys[0]), "is set on submit hosts, and this file has none; remove it")
             return self
         if not self.groups and self.grid:
             return self  # Accounting from saved history needs no pool.

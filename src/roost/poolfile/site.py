@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from roost.poolfile.fields import Account, Attributes, Folded, HostName, Knobs, Table, Text, matching
+from roost.poolfile.fields import Account, Attributes, Flag, Folded, HostName, Knobs, Table, Text, matching
 from roost.poolfile.grid import Benchmarks
 
 
@@ -13,7 +13,7 @@ class Users(Table):
     """The domain in users' names. By default `NAME.roost.internal`, from the pool's name."""
     run_as: Annotated[Literal["owner", "nobody"], Folded] = "nobody"
     """`owner` runs each job as its submitter, whose account must exist on every node."""
-    install_roost: bool = False
+    install_roost: Flag = False
     """Put `roost` on the submit hosts, for users' own `why`, `check`, `status` and reports."""
 
 

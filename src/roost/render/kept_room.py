@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from roost.model.protocols import ROOM_DRAIN
 from roost.model.room_drain import WORD_OF
 from roost.poolfile import Group, Pool
-from roost.render.knob import Knob, append, literal, passing_refusal
+from roost.render.knob import Knob, append, literal, refuse_while
 from roost.render.owners import OWNERS_JOB
 from roost.render.roles import negotiator_interval_s
 
@@ -38,4 +38,4 @@ def knobs(pool: Pool, group: Group) -> Iterator[Knob]:
         "For a few of the negotiator's cycles, other jobs do not get that room.",
     )
     yield append("STARTD_ATTRS", [KEEPS_ROOM])
-    yield passing_refusal(KEEPS_ROOM)
+    yield refuse_while(KEEPS_ROOM)

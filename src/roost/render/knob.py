@@ -82,7 +82,7 @@ def append(name: str, items: Iterable[str], reason: str = "") -> Knob:
     return Knob(name, " ".join([f"$({name})", *items]), reason)
 
 
-def passing_refusal(attribute: str) -> Knob:
+def refuse_while(attribute: str) -> Knob:
     """START refuses a job while the node's `attribute` is true of it."""
     return Knob(
         "START",

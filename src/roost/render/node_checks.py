@@ -8,7 +8,7 @@ from typing import NamedTuple
 from roost.model.pool_view import UNCHECKED
 from roost.poolfile import Group, Pool
 from roost.render.grid import pilot_needs
-from roost.render.knob import Knob, append, command, digest, literal, passing_refusal
+from roost.render.knob import Knob, append, command, digest, literal, refuse_while
 
 CLOSED = "RoostClosed"
 """In a node's ad: why it takes no jobs, or the empty string."""
@@ -59,7 +59,7 @@ def knobs(pool: Pool, group: Group) -> Iterator[Knob]:
     )
     yield Knob("RoostFailsChecks", f'MY.{CLOSED} != ""')
     yield append("STARTD_ATTRS", [CLOSED, "RoostFailsChecks"])
-    yield passing_refusal("RoostFailsChecks")
+    yield refuse_while("RoostFailsChecks")
 
 
 def _attribute(check: NodeCheck) -> str:

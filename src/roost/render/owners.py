@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from roost.model.owners import Owners, owners_of
 from roost.poolfile import Group, Pool
-from roost.render.knob import Knob, append, literal, literals, passing_refusal
+from roost.render.knob import Knob, append, literal, literals, refuse_while
 from roost.render.security import admin_identity, daemon_identity
 
 OWNERS_JOB = "RoostOwnersJob"
@@ -63,7 +63,7 @@ def _spare_new_guests(group: Group) -> Iterator[Knob]:
         "So such an ad refuses when the negotiator has added guests' cores to its own, to evict them.",
     )
     yield append("STARTD_ATTRS", ["RoostNewGuest", "RoostSparesGuests"])
-    yield passing_refusal("RoostSparesGuests")
+    yield refuse_while("RoostSparesGuests")
 
 
 def grace(group: Group) -> str:
