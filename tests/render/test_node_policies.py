@@ -37,12 +37,14 @@ CLOUD = ELASTIC + 'provider = "cloud"\nmachines = [{ type = "n2-standard-4" }]\n
         (LISTED + 'scratch = "/"', "write a whole path"),
         (LISTED + 'scratch = "/scratch/../home"', "write a whole path"),
         (LISTED + 'health_check = "absent.sh"', "there is no file"),
+        (LISTED + 'health_check = "blank.sh"', "blank.sh is empty"),
         ('roles = ["submit"]\nhosts = ["n1"]\ngpu_jobs_only = true', "the role `execute`"),
         (SLURM + "gpu_jobs_only = true", "give each its `gpus`"),
         (SLURM + 'scratch = "/a"\nslurm.scratch = "/b"', "keep one"),
     ],
 )
 def test_a_policy_that_could_not_bind_is_refused(tmp_path, group, message):
+    (tmp_path / "blank.sh").write_text("\n")
     with pytest.raises(PoolFileError, match=message):
         kinds.parse(HEAD + group, tmp_path / "pool.toml")
 

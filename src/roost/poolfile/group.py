@@ -246,6 +246,8 @@ class Group(Table):
                 raise Invalid((key,), 'must be between "1s" and "1d"')
         if self.guest_grace > timedelta(days=365):
             raise Invalid(("guest_grace",), 'must be at most "365d"')
+        if self.health_check and not self.health_check.text.strip():
+            raise Invalid(("health_check",), f"{self.health_check.path} is empty, so every node would pass")
         if self.health_check and len(self.health_check.text.encode()) > _LARGEST_CHECK_BYTES:
             problem = (
                 f"is larger than {_LARGEST_CHECK_BYTES // 1024} KiB; have it call a program on the nodes"
