@@ -186,7 +186,7 @@ class Run:
             wake = 0 if plan.acts or clock.now % 600 < TICK_S else min(plan.due, clock.next_event)
             step_s = 60 if self.fruitless == "fails at once" else 600
             clock.advance(max(clock.now + TICK_S, min(wake, clock.now // step_s * step_s + step_s)))
-        # A kept node is bought anew at each time limit, and while it absorbs the jobs, they are forgiven.
+        # A node that size.min keeps is bought anew at each time limit.
         renewed = provider.on_sale[0].lifetime and self.pool.groups["plain"].size.min
         if provider.launched - bought > 2 and not renewed:
             raise Violation(f"jobs that do no work ({self.fruitless}) go on buying nodes")

@@ -52,6 +52,12 @@ def _struck(before: Rest | None, group: str, block: Block, now: float) -> Rest:
     return Rest(group, *block, now, now + min(longest_s, first_s * 2 ** min(strikes - 1, 16)), strikes)
 
 
+def _forgotten_at(rest: Rest) -> float:
+    """A count of wasted nodes outlasts its probation, or such jobs would start afresh every hour."""
+    counts_waste = rest.cause is Cause.UNCLAIMED and rest.until == rest.since
+    return rest.until + (_LONGEST_UNCLAIMED_REST_S if counts_waste else FORGIVEN_S)
+
+
 def _boot_failure(member: Member) -> str:
     return member.instance.boot_failure if member.instance else ""
 
@@ -88,7 +94,7 @@ class Guards:
         self.rests = {
             key: rest
             for key, rest in rests.items()
-            if not timers.passed(rest.until + FORGIVEN_S)
+            if not timers.passed(_forgotten_at(rest))
             and rest.since >= overrides.get(rest.group, Override()).at
         }
 
