@@ -11,12 +11,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from roost.errors import PoolFileError
+from roost.grid import credential
 from roost.grid.checks import Certificate, GatewayFacts, judge
 from roost.hosts import certificates
 from roost.poolfile.grid import Mapping
 from roost.providers import kinds
 from roost.render.bundle import bundle
-from roost.render.grid import identity, pilot_needs
+from roost.render.grid import check_in, identity, pilot_needs
 from roost.render.settings import Wiring
 from tests.grid.pki import Authority
 
@@ -50,6 +51,7 @@ def authority(tmp_path_factory):
         ('[[grid.mappings]]\nfqan = "/a"\nentitlement = "urn:a"', "entitlement: applies only with `issuer`"),
         (f'{CHECK_IN}entitlement = "urn:a:res:b"\nuser = "a"', "vo: is missing"),
         (f'{CHECK_IN}entitlement = "urn:a:group:b"\nuser = "pilot003"', "give each VO an account"),
+        (f'{CHECK_IN}user = "a"\nvo = "a"', "anyone who has a Check-in account"),
         ('[[grid.routes]]\nname = "single"', "name of an earlier route"),
         ('[[grid.routes]]\nname = "r"\nvos = ["phisics"]', "did you mean `physics`"),
         ('[[grid.routes]]\nname = "r"\ncpus = { default = 9, max = 8 }', "cpus.default: is above `max`"),
@@ -85,12 +87,36 @@ def test_any_subject_is_one_line_of_the_mapfile_and_matches_only_itself(subject,
 @settings(max_examples=15, deadline=None)
 def test_the_token_plugin_takes_any_subject_as_text(subject):
     issuer = "https://aai.egi.eu/auth/realms/egi"
-    plugin = identity.plugin([Mapping(issuer=issuer, subject=subject, user="a", vo="a")])
+    ban = Mapping(issuer=issuer, entitlement="urn:banned", refuse=True)
+    plugin = identity.plugin([ban, Mapping(issuer=issuer, subject=subject, user="a", vo="a")])
 
     for given_subject, user in ((subject, "a@users"), (f"{subject}x", "refused@banned")):
         claims = {"BEARER_TOKEN_0_ISSUER": issuer, "BEARER_TOKEN_0_SUBJECT": given_subject}
         said = subprocess.check_output(["/bin/sh", "-c", plugin], env=claims, text=True)
         assert said == f"{user}.htcondor.org\n"
+
+
+@pytest.mark.parametrize(
+    ("held", "user"), [(["", "urn:pilot"], "a@users"), (["urn:pilot", "", "urn:banned"], "refused@banned")]
+)
+def test_an_empty_entitlement_hides_none_after_it(held, user):
+    issuer = "https://a.org"
+    ban = Mapping(issuer=issuer, entitlement="urn:banned", refuse=True)
+    plugin = identity.plugin([ban, Mapping(issuer=issuer, entitlement="urn:pilot", user="a", vo="a")])
+    claims = {f"BEARER_TOKEN_0_CLAIM_entitlements_{index}": each for index, each in enumerate(held)}
+
+    said = subprocess.check_output(["/bin/sh", "-c", plugin], env=claims | {"BEARER_TOKEN_0_ISSUER": issuer})
+
+    assert said.decode() == f"{user}.htcondor.org\n"
+
+
+def test_check_in_stays_shut_until_a_mapping_names_an_entitlement():
+    issuer = "https://aai.egi.eu/auth/realms/egi"
+    mappings = [Mapping(issuer=issuer, user="a", vo="a")]
+    token = credential.BearerToken(b"", {"iss": issuer, "sub": "anyone"})
+
+    assert "PLUGIN" not in identity.mapfile(mappings, "condor") and not check_in.issuers(mappings)
+    assert "`entitlement`" in token.refusal("post connection check", ["ce:9619"], mappings).reason
 
 
 def test_a_job_with_no_proxy_gets_a_vo_only_where_its_account_has_one():

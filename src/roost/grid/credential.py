@@ -12,7 +12,7 @@ from cryptography import x509
 
 from roost.errors import UsageError
 from roost.grid.revocation_lists import revoked_on
-from roost.poolfile.grid import Mapping
+from roost.poolfile.grid import CHECK_IN, Mapping
 from roost.render.grid import check_in
 from roost.render.grid.identity import first_match, openssl_text
 
@@ -76,7 +76,12 @@ class BearerToken:
             return Refusal(
                 "authenticate", f"the token is not valid until {_when(start)}", "Check the clocks."
             )
-        needs_none = "aud" not in claims and claims.get("iss") in check_in.issuers(mappings or ())
+        from_check_in = bool(CHECK_IN.fullmatch(str(claims.get("iss"))))
+        foreign = from_check_in if mappings is None else claims.get("iss") in check_in.issuers(mappings)
+        if from_check_in and not foreign:
+            reason = "the gateway takes EGI Check-in's tokens only once a mapping names an `entitlement`"
+            return Refusal("authenticate", reason, "Add one to [[grid.mappings]], and run `roost up`.")
+        needs_none = foreign and not self._values("aud")
         if not needs_none and {*audiences, *check_in.ANY_AUDIENCE}.isdisjoint(self._values("aud")):
             reason = f"the token's audience is {claims.get('aud')}, not this gateway"
             return Refusal(

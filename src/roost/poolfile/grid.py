@@ -26,6 +26,7 @@ from roost.poolfile.fields import (
 )
 
 GATEWAY_PORT = 9619
+CHECK_IN = re.compile(r"https://aai(-dev|-demo)?\.egi\.eu/auth/realms/egi")
 Kind = Literal["jobs", "summary", "normalised", "sync", "batch", "blah"]
 
 _WORD = r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}"
@@ -71,7 +72,7 @@ class Mapping(Table):
     subject: _Foreign | None = None
     """With `issuer`: only tokens with this subject."""
     entitlement: _Entitlement | None = None
-    """With `issuer`: only tokens that hold this entitlement, as EGI Check-in's do."""
+    """With `issuer`: only tokens that hold this entitlement. EGI Check-in needs one such mapping."""
     dn: _Dn | None = None
     """Matches the certificate with this subject, and its proxies."""
     fqan: _Fqan | None = None
@@ -288,6 +289,15 @@ class Grid(Table):
                 if alike and other.vo_name != mapping.vo_name:
                     problem = f"also serves the VO {other.vo_name}; give each VO an account of its own"
                     raise Invalid(("mappings", index, "user"), problem)
+        return self
+
+    @model_validator(mode="after")
+    def _check_in_is_not_open_to_all(self) -> Self:
+        issuers = {m.issuer for m in self.mappings if m.entitlement and CHECK_IN.fullmatch(m.issuer or "")}
+        for index, mapping in enumerate(self.mappings):
+            if mapping.issuer in issuers and not (mapping.subject or mapping.entitlement or mapping.refuse):
+                problem = "would let in anyone who has a Check-in account; add `entitlement` or `subject`"
+                raise Invalid(("mappings", index), problem)
         return self
 
     def check_groups(self, speeds: dict[str, list[Benchmarks]]) -> None:

@@ -4,7 +4,6 @@ Of a foreign token HTCondor checks the signature, the dates and the scopes. It s
 issuer and the subject, and lets any audience pass. So the plugin sees to the audience and the entitlements.
 """
 
-import re
 import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import PurePath
@@ -15,7 +14,8 @@ from roost.render.knob import Knob, text
 PLUGIN = "ROOST"
 ENTITLEMENT_CLAIMS = ("eduperson_entitlement", "entitlements")
 ANY_AUDIENCE = ("https://wlcg.cern.ch/jwt/v1/any", "ANY")
-_ISSUER = re.compile(r"https://aai(-dev|-demo)?\.egi\.eu/auth/realms/egi")
+_HTCONDORS_OWN = "https://aai-dev.egi.eu/auth/realms/egi"
+"""The one issuer whose foreign tokens HTCondor takes unasked."""
 
 # It never exits with 1, "no match": HTCondor would then take the plugin's own name for the user's.
 _HEAD = """#!/bin/sh
@@ -27,7 +27,8 @@ is() {{ echo "$1"; exit 0; }}
 # Whether any of a claim's values is this one. What follows a # only says who vouches for an entitlement.
 holds() {{ # CLAIM VALUE
     index=0
-    while eval "value=\\${{BEARER_TOKEN_0_CLAIM_$1_$index-}}" && [ -n "$value" ]; do
+    while eval "value=\\${{BEARER_TOKEN_0_CLAIM_$1_$index+given}}" && [ -n "$value" ]; do
+        eval "value=\\$BEARER_TOKEN_0_CLAIM_$1_$index"
         [ "${{value%%#*}}" != "${{2%%#*}}" ] || return 0
         index=$((index + 1))
     done
@@ -48,8 +49,8 @@ meant_for_us "$1" || is {refused}
 
 
 def issuers(mappings: Sequence[Mapping]) -> list[str]:
-    """Check-in's own, and any other whose tokens are mapped by entitlement."""
-    foreign = (m.issuer for m in mappings if m.issuer and (m.entitlement or _ISSUER.fullmatch(m.issuer)))
+    """Those with a mapping by entitlement. Naming Check-in is not enough: anyone can get a token from it."""
+    foreign = (m.issuer for m in mappings if m.issuer and (m.entitlement or m.issuer == _HTCONDORS_OWN))
     return list(dict.fromkeys(foreign))
 
 
