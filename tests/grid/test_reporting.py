@@ -213,6 +213,15 @@ def test_a_ledger_from_before_the_marks_is_believed_and_then_guarded(gateway):
     assert gateway.counts() == {}
 
 
+def test_a_gateway_that_has_had_no_job_gives_no_warning(gateway, monkeypatch):
+    fresh = GatewayJobs(gateway.finished, [gateway.spool / "history"])
+    monkeypatch.setattr(GatewayJobs, "here", lambda *_: fresh)
+
+    gateway.run()
+
+    assert "warning" not in gateway.said
+
+
 def test_a_new_site_does_not_report_what_its_earlier_gateway_ran(gateway):
     gateway.finish(1, RoostVO=None)
     gateway.rotate()

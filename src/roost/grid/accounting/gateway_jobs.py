@@ -69,6 +69,8 @@ def _recover(intake: Intake, files: Sequence[Path]) -> int:
     for path in files:
         try:
             intake.recover_from(path)
+        except FileNotFoundError:
+            continue  # The schedd makes its history when the first job leaves the queue.
         except (OSError, UsageError) as error:
             intake.warn(f"the schedd's history could not be searched for lost jobs: {error}")
     if found := intake.added - before:
