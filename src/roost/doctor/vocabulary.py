@@ -20,6 +20,11 @@ COMMANDS = _names("""
     x509userproxy
 """)
 
+DAEMONS = (
+    *("MASTER", "COLLECTOR", "NEGOTIATOR", "SCHEDD", "STARTD", "SHARED_PORT", "HAD", "REPLICATION", "CREDD"),
+    *("KBDD", "JOB_ROUTER", "DEFRAG", "ROOSTER", "GANGLIAD"),
+)
+
 # What people bring from other batch systems, and plain guesses.
 MISTAKEN_COMMANDS = {
     **dict.fromkeys(_names("memory mem ram request_ram"), "request_memory"),
@@ -78,3 +83,8 @@ def is_attribute(word: str) -> bool:
     plain_word = (word.isalpha() and word[1:].islower()) or word.isupper()
     match = _ATTRIBUTE.fullmatch(word)
     return match is not None and not (plain_word and (match[1] or match[2]))
+
+
+def unprefixed(name: str) -> str:
+    """Without a prefix such as `STARTD.`."""
+    return name.rpartition(".")[2]

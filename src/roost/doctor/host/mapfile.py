@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from roost.doctor.host.config import REMOVED
+from roost.doctor.host.access import REMOVED
 from roost.doctor.source import Source
 from roost.model.finding import Finding
 
