@@ -9,7 +9,7 @@ from pathlib import Path
 from roost.api.guard import guarding
 from roost.app import run, temporary_pool
 from roost.app.context import Context
-from roost.app.runs.lease import PoolLease
+from roost.app.runs.lease import LocalPoolLease
 from roost.app.runs.request import RunRequest
 from roost.app.runs.result import RunListener, RunResult
 
@@ -67,5 +67,5 @@ def local_pool(*, cpus: int | None = None, memory: str | None = None, nodes: int
 def open_pool(file: str | os.PathLike[str] = "pool.toml") -> Iterator[PoolHandle]:
     """The pool that a file describes. A local pool that is down is up for the length of the `with`."""
     context = Context.open(Path(file))
-    with guarding(context.file), PoolLease(context):
+    with guarding(context.file), LocalPoolLease(context):
         yield PoolHandle(context)

@@ -14,7 +14,7 @@ from platformdirs import user_state_path
 from roost.app.context import GENERATED_FILE, Context
 from roost.app.init import example_text
 from roost.app.runs import background, ending, record, resume, route, submit
-from roost.app.runs.lease import PoolLease, undisturbed
+from roost.app.runs.lease import LocalPoolLease, undisturbed
 from roost.app.runs.record import StoredRun
 from roost.app.runs.request import RunRequest
 from roost.app.runs.result import RunListener, RunResult
@@ -49,7 +49,7 @@ def run(
     remaining = _remaining(request, context, earlier, listener) if resuming else None
     if remaining and not (remaining.jobs or (remaining.dag and remaining.dag.to_do)):
         return replace(remaining, cost=0.0, next_step="Nothing is left to run.")
-    with contextlib.ExitStack() as last, PoolLease(context, listener) as lease:
+    with contextlib.ExitStack() as last, LocalPoolLease(context, listener) as lease:
         stored = StoredRun.new(context.state, request)
         stored.submission.own_controller = lease.own_controller
         last.callback(stored.discard_if_unsubmitted)

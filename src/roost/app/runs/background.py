@@ -11,7 +11,7 @@ from typing import IO
 from roost.app.context import Context
 from roost.app.runs import ending, record
 from roost.app.runs.follow import POLL_S, OutputTail
-from roost.app.runs.lease import PoolLease
+from roost.app.runs.lease import LocalPoolLease
 from roost.app.runs.record import StoredRun
 from roost.app.runs.result import Headway, RunListener, RunResult
 from roost.errors import RoostError
@@ -86,7 +86,7 @@ def _follow(file: Path, home: Path, inherited_pool_locks: Sequence[int]) -> None
     listener = _StoringListener(run)
     try:
         context = Context.open(file, or_applied=True)
-        with PoolLease(context, listener, own_controller=run.submission.own_controller):
+        with LocalPoolLease(context, listener, own_controller=run.submission.own_controller):
             for number in inherited_pool_locks:
                 os.close(number)
             with ending.batch_for(context, run) as batch:

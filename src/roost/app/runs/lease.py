@@ -18,7 +18,7 @@ from roost.this_machine import local_pool
 from roost.units import counted
 
 
-class PoolLease:
+class LocalPoolLease:
     """One holder's claim on a pool. Use it in a `with`. A pool that is elsewhere is left as it is."""
 
     def __init__(

@@ -39,7 +39,7 @@ class Submission:
     queue: str = ""
     """The schedd's name, if it is on another machine. The jobs' files are then spooled."""
     own_controller: bool = False
-    """As `PoolLease.own_controller`."""
+    """As `LocalPoolLease.own_controller`."""
     skipped: list[int] = field(default_factory=list)
     """The process numbers of jobs that had succeeded in the run which this one resumes."""
     identities: dict[int, str] = field(default_factory=dict)
