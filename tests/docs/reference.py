@@ -58,12 +58,16 @@ def pool_file():
     schema, lines, shown = json_schema(kinds.model()), [], {}
 
     def describe(table, path):
-        lines.extend([f"### `{path}`" if path else "### Top level", "", _cell(table["description"]), ""])
+        kind = table["properties"].get("type", {}).get("const")
+        heading = (f"`{path}`" if path else "Top level") + (f", of type `{kind}`" if kind else "")
+        lines.extend([f"### {heading}", "", _cell(table["description"]), ""])
         lines.extend(["| Key | Type | Default | Meaning |", "|---|---|---|---|"])
         below = []
         for key, field in table["properties"].items():
             nested = list(_nested(field, f"{path}.{key}".lstrip(".")))
             meaning = field.get("description") or schema["$defs"][nested[0][1]]["description"].splitlines()[0]
+            if len(nested) > 1 and "description" not in field:
+                meaning = "By name. Each one's `type` says which of the tables below it is."
             for where, name in nested:
                 if name in shown:
                     meaning += f" As `{shown[name]}`."
