@@ -18,8 +18,13 @@ def test_the_short_campaign():
 
 @pytest.mark.parametrize(
     "seed",
-    [1004, 3804, 2349],
-    ids=["size.min keeps a wasted node", "it outlasts the probation", "machines stop in their first minute"],
+    [1004, 3804, 4884, 2349],
+    ids=[
+        "size.min keeps a wasted node",
+        "it outlasts the probation",
+        "two groups on probation",
+        "machines stop in their first minute",
+    ],
 )
 def test_rare_storms(seed):
     assert play(seed).total()

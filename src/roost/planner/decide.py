@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from roost.model.plan import Closure, Launch, Plan, Removal, Reopening, Shortfall
 from roost.model.pool_view import PoolView, Unavailable
@@ -13,7 +14,7 @@ from roost.planner import black_holes, fairness, meter, patience, queued, shrink
 from roost.planner.admission import Admission
 from roost.planner.budget import Budget
 from roost.planner.demand import Backlog, Demand, Part
-from roost.planner.fleet import EMPTY, RESEND_S, survey
+from roost.planner.fleet import EMPTY, RESEND_S, Member, survey
 from roost.planner.guards import Guards
 from roost.planner.making_room import RoomMaker
 from roost.planner.market import Market, Purchase
@@ -92,8 +93,8 @@ class _Decision:
             )
         removals = self._removals()
         if isinstance(snapshot.view, PoolView):
-            shrinking = {removal.instance.group for removal in removals}
-            unclaimed.note_wasted(self.guards, self.fleet, snapshot.view, shrinking)
+            going = {removal.instance.id for removal in removals}
+            unclaimed.note_wasted(self.guards, self.fleet, snapshot.view, partial(self._is_spare, going))
         closures, reopenings = self._by_policy(removals)
         self._note_holds()
         return Plan(
@@ -109,6 +110,12 @@ class _Decision:
             self.purse.balances,
             tuple(name for each in self.purchases for name in [unclaimed.asker(each.lead)] * each.nodes),
         )
+
+    def _is_spare(self, going: set[str], member: Member) -> bool:
+        """It goes, or only `size.min` keeps it."""
+        group = self.pool.groups.get(member.record.group)
+        idle_s = group.idle_timeout.total_seconds() if group else 0
+        return member.id in going or self.timers.passed(member.record.since + idle_s)
 
     def _memory(self) -> Memory:
         records = {member.id: member.record for member in self.fleet.members}

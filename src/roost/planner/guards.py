@@ -52,12 +52,6 @@ def _struck(before: Rest | None, group: str, block: Block, now: float) -> Rest:
     return Rest(group, *block, now, now + min(longest_s, first_s * 2 ** min(strikes - 1, 16)), strikes)
 
 
-def _forgotten_at(rest: Rest) -> float:
-    """A count of wasted nodes outlasts its probation, or such jobs would start afresh every hour."""
-    counts_waste = rest.cause is Cause.UNCLAIMED and rest.until == rest.since
-    return rest.until + (_LONGEST_UNCLAIMED_REST_S if counts_waste else FORGIVEN_S)
-
-
 def _boot_failure(member: Member) -> str:
     return member.instance.boot_failure if member.instance else ""
 
@@ -94,7 +88,7 @@ class Guards:
         self.rests = {
             key: rest
             for key, rest in rests.items()
-            if not timers.passed(_forgotten_at(rest))
+            if not timers.passed(rest.until + FORGIVEN_S)
             and rest.since >= overrides.get(rest.group, Override()).at
         }
 
@@ -226,7 +220,9 @@ class Guards:
         """How many nodes jobs on probation may get now: one more than have been put to use since."""
         members = [member for member in self._since(rest, self._fleet.members) if member.alive]
         working = sum(member.record.phase is Phase.BUSY for member in members)
-        untried = sum(not member.record.worked for member in members)
+        # One that only `size.min` keeps has had its trial.
+        records = (member.record for member in members if not member.record.worked)
+        untried = sum(record.phase is not Phase.IDLE or bool(record.asked_by) for record in records)
         return max(0, 1 + working - untried)
 
     @staticmethod

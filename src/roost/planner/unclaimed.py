@@ -3,7 +3,7 @@
 The fault may lie with one user's jobs, so it is they that rest, and not the machine type.
 """
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import timedelta
 
 from roost.model.false_starts import AT_ONCE_S
@@ -31,11 +31,8 @@ def asker(lead: Demand | None) -> str:
     return _name(*lead.parts[-1][:2]) if lead else ""
 
 
-def note_wasted(guards: Guards, fleet: Fleet, view: PoolView, shrinking: Collection[str]) -> None:
-    """Counts the nodes that have done no work against the shapes that asked for them.
-
-    In a `shrinking` group, such a node is wasted even where `size.min` keeps it and an older one goes.
-    """
+def note_wasted(guards: Guards, fleet: Fleet, view: PoolView, is_spare: Callable[[Member], bool]) -> None:
+    """Counts the nodes that have done no work against the shapes that asked for them."""
     unused = []
     for member in fleet.members:
         record = member.record
@@ -46,11 +43,11 @@ def note_wasted(guards: Guards, fleet: Fleet, view: PoolView, shrinking: Collect
         elif record.asked_by and record.phase is Phase.IDLE and member.node and not excused:
             unused.append((member, member.node))
     if unused:
-        _blame_askers(guards, unused, view, shrinking)
+        _blame_askers(guards, unused, view, is_spare)
 
 
 def _blame_askers(
-    guards: Guards, unused: Sequence[tuple[Member, Node]], view: PoolView, shrinking: Collection[str]
+    guards: Guards, unused: Sequence[tuple[Member, Node]], view: PoolView, is_spare: Callable[[Member], bool]
 ) -> None:
     waiting: dict[str, list[Shape]] = {}
     for queue in view.queues:
@@ -69,7 +66,7 @@ def _blame_askers(
             machine = member.record.offering.rpartition("/")[0]
             scope = f"{machine}/" if any(shape.fits for shape in waiting[name]) else ""
             guards.strike(f"{name}\n{scope}", group, block)
-        elif group not in shrinking:
+        elif not is_spare(member):
             continue
         elif not any(f" {user} (" in name for user in at_work):
             before = guards.rests.get(f"wasted {name}")
@@ -152,7 +149,7 @@ def _restrict(
     demand.fits = {kind: takes for kind, takes in demand.fits.items() if kind not in barred}
     latest = max((rest for _, rest in rests), key=lambda rest: rest.since)
     demand.barred = Block(latest.cause, latest.detail)
-    demand.allowance = guards.slow_start(latest)
+    demand.allowance = min(guards.slow_start(rest) for _, rest in rests)
 
 
 def _slow_start(shape: Shape, fleet: Fleet, now: float) -> int:
