@@ -18,11 +18,12 @@ def test_the_short_campaign():
 
 @pytest.mark.parametrize(
     "seed",
-    [1004, 3804, 4884, 2349],
+    [1004, 3804, 4884, 5724, 2349],
     ids=[
         "size.min keeps a wasted node",
         "it outlasts the probation",
         "two groups on probation",
+        "most requests are withdrawn",
         "machines stop in their first minute",
     ],
 )

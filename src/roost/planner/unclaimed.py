@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from datetime import timedelta
 
 from roost.model.false_starts import AT_ONCE_S
-from roost.model.pool_view import Node, PoolView, Shape
+from roost.model.pool_view import PoolView, Shape
 from roost.model.snapshot import Cause, Phase, Rest
 from roost.model.supply import Offering
 from roost.planner.demand import Demand, Load, Part, size_of
@@ -40,25 +40,25 @@ def note_wasted(guards: Guards, fleet: Fleet, view: PoolView, is_spare: Callable
         if record.asked_by and record.worked:
             guards.rests.pop(f"wasted {record.asked_by}", None)
             member.record = record._replace(asked_by="")
-        elif record.asked_by and record.phase is Phase.IDLE and member.node and not excused:
-            unused.append((member, member.node))
+        elif record.asked_by and record.phase in (Phase.IDLE, Phase.QUEUED) and not excused:
+            unused.append(member)
     if unused:
         _blame_askers(guards, unused, view, is_spare)
 
 
 def _blame_askers(
-    guards: Guards, unused: Sequence[tuple[Member, Node]], view: PoolView, is_spare: Callable[[Member], bool]
+    guards: Guards, unused: Sequence[Member], view: PoolView, is_spare: Callable[[Member], bool]
 ) -> None:
     waiting: dict[str, list[Shape]] = {}
     for queue in view.queues:
         for shape in queue.shapes:
             waiting.setdefault(_name(queue.name, shape), []).append(shape)
     at_work = {claim.user for node in view.nodes for claim in node.claims}
-    for member, node in unused:
+    for member in unused:
         name, group = member.record.asked_by, member.record.group
         block = Block(Cause.UNCLAIMED, f"nodes of {group} were bought for these jobs, and did no work")
         if name in waiting:
-            if any(node.kind in shape.fits for shape in waiting[name]):
+            if not member.node or any(member.node.kind in shape.fits for shape in waiting[name]):
                 continue  # If they leave it empty, `note_unclaimed` finds that.
             if member.aged and any(member.record.offering in shape.fits for shape in waiting[name]):
                 continue  # It has too little time left for them, and a new one would have enough.
