@@ -3,7 +3,7 @@ BIN := $(CURDIR)/.venv/bin
 # The tests mostly wait for daemons, so they gain from more workers than there are cores.
 JOBS ?= 4
 
-.PHONY: install demo test test-scenarios test-hosts test-installs test-workflows chaos bench lint docs golden constraints clean
+.PHONY: install demo test test-scenarios test-hosts host-images test-installs test-workflows chaos bench lint docs golden constraints clean
 
 install: .venv/installed
 	@"$(BIN)/roost" engine install
@@ -23,12 +23,14 @@ test: install
 	"$(BIN)/pytest" -n $(JOBS) --dist loadfile --no-loadscope-reorder
 
 test-scenarios: install
-	"$(BIN)/pytest" -m scenarios -n $(JOBS) --dist loadfile --timeout 900
+	"$(BIN)/pytest" -m scenarios -n 6 --dist loadfile --no-loadscope-reorder --timeout 900
 
 # Needs root: it makes test hosts in network namespaces.
-test-hosts: install
+test-hosts: host-images
+	"$(BIN)/pytest" -m hosts -n $(JOBS) --dist loadfile --no-loadscope-reorder --timeout 900
+
+host-images: install
 	"$(BIN)/python" tests/hosts/images.py
-	"$(BIN)/pytest" -m hosts -n 2 --dist loadfile --timeout 900
 
 test-installs: install
 	"$(BIN)/pytest" -m installs -n 2 --timeout 900 tests/installs

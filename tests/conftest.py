@@ -22,9 +22,16 @@ for name in ("ROOST_FILE", "ROOST_STATE_DIR", "CONDOR_CONFIG"):
 
 
 def pytest_collection_modifyitems(items):
-    """Files that wait for daemons go first, so that no worker is left waiting alone at the end."""
-    slow = {item.path for item in items if "pools" in item.fixturenames}
-    items.sort(key=lambda item: item.path not in slow)
+    """The slowest files go first, so that no worker is left waiting alone at the end.
+
+    Those are the ones with a longer time limit, and then those that wait for daemons.
+    """
+    slowness = {}
+    for item in items:
+        limit = item.get_closest_marker("timeout")
+        own = (limit.args[0] if limit else 0, "pools" in item.fixturenames)
+        slowness[item.path] = max(own, slowness.get(item.path, own))
+    items.sort(key=lambda item: slowness[item.path], reverse=True)
 
 
 @pytest.fixture(scope="module")

@@ -25,7 +25,7 @@ from tests.hosts.site import (
     submit,
 )
 
-pytestmark = [pytest.mark.hosts, pytest.mark.timeout(900)]
+pytestmark = [pytest.mark.hosts, pytest.mark.timeout(1500)]
 
 AWKWARD = "$(LOG) `touch /pwned` $(touch /pwned) \\\" ' {{ 7*7 }} é"
 WORKERS = f"""
