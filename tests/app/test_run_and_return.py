@@ -4,9 +4,11 @@ import json
 import signal
 import subprocess
 import sys
+import time
 
 import pytest
 
+from roost.condor import submission
 from roost.engine import account
 from roost.state import StateDir
 from roost.state.tokens import Issuer
@@ -48,12 +50,19 @@ def test_a_resumed_run_has_only_the_failed_job_and_keeps_the_others_output(pool,
 
 
 def test_a_job_whose_item_has_changed_is_not_taken_for_done(pool):
-    pool.roost("run", submit_file(pool, "sleep 1; true $(x)", "queue x in (a, b)"))
-    submit_file(pool, "sleep 1; true $(x)", "queue x in (a, c, b)")
+    pool.roost("run", submit_file(pool, "true $(x)", "queue x in (a, b)"))
+    submit_file(pool, "true $(x)", "queue x in (a, c, b)")
     assert [job["id"] for job in pool.json("run", "job.sub", "--resume", "--dry-run")["jobs"]] == [
         "0.1",
         "0.2",
     ]
+
+
+def test_jobs_that_have_left_the_queue_are_still_told_apart(pool):
+    [cluster] = pool.json("run", submit_file(pool, "true $(x)", "queue x in (a, b)"))["clusters"]
+    with pool.context.batch() as batch:
+        found = batch.bindings.call(submission.identities, cluster, False, time.time())
+    assert sorted(found) == [0, 1] and found[0] != found[1]
 
 
 def test_a_dag_goes_on_from_its_rescue_file(pool):

@@ -206,6 +206,6 @@ def _submit(
     )
     with contextlib.suppress(BatchUnavailable):  # Without them, a resumed run goes by the jobs' numbers.
         note.identities = batch.bindings.call(
-            submission.identities, note.cluster, bool(note.queue), timeout=600
+            submission.identities, note.cluster, bool(note.queue), note.began, timeout=600
         )
         stored.save()

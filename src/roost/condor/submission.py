@@ -19,6 +19,8 @@ _ARGUMENTS = ("args", "arguments")
 # Spooling rewrites these.
 _PATHS = ("cmd", "in", "out", "iwd", "transferinput")
 _FETCHED_AT_ONCE = 200
+_LEAVING_S = 600
+"""Jobs enter the history in the order of their ends, give or take this."""
 
 
 class PlannedJob(NamedTuple):
@@ -44,10 +46,15 @@ def remote_queue() -> str:
     return min(Ad(ad).text("name") for ad in listed)
 
 
-def identities(cluster: int, spooled: bool) -> dict[int, str]:
-    """By process number, a digest of what each queued job is to do."""
-    wanted = ["ProcId", "Environment", *_ARGUMENTS, *_PATHS]
-    jobs = [Ad(ad) for ad in htcondor.Schedd().query(f"ClusterId == {cluster}", wanted)]
+def identities(cluster: int, spooled: bool, began: float) -> dict[int, str]:
+    """By process number, a digest of what each job of a cluster that was submitted since `began` is to do."""
+    schedd, ours = htcondor.Schedd(), f"ClusterId == {cluster}"
+    wanted = ["ProcId", "TotalSubmitProcs", "Environment", *_ARGUMENTS, *_PATHS]
+    jobs = [Ad(ad) for ad in schedd.query(ours, wanted)]
+    if not spooled and (not jobs or len(jobs) < jobs[0].number("totalsubmitprocs")):
+        # Quick jobs may have left the queue already.
+        earlier = f"EnteredCurrentStatus < {int(began) - _LEAVING_S}"
+        jobs += map(Ad, schedd.history(ours, wanted, since=earlier))
     return dict(zip((int(job.number("procid")) for job in jobs), _digests(jobs, spooled), strict=True))
 
 
