@@ -13,7 +13,8 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-# A shell's background jobs ignore SIGINT, and so would the commands that the tests interrupt.
+# Run in the background or under nohup, we ignore these, and so would the commands that tests send them to.
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # A developer's own pool must not leak into the tests.
