@@ -43,7 +43,6 @@ def main():
         finally:
             pool.roost("down", "--force")
     figures = {
-        "shortest_s": round(min(waits), 1),
         "median_s": round(statistics.median(waits), 1),
         "longest_s": round(max(waits), 1),
         "lease_s": job["JobLeaseDuration"],

@@ -39,7 +39,8 @@ def first_job(got):
 def run_overhead(got):
     yield "The first job from Python", f"{got['api_to_output_s']:.1f} s"
     yield "`run` of 1,000 short jobs", f"{got['ratio']:.2f} times `condor_submit` and `condor_wait`"
-    yield "`import roost`", f"{1000 * max(0, got['import_roost_s'] - got['empty_python_s']):.0f} ms"
+    added_ms = round(1000 * (got["import_roost_s"] - got["empty_python_s"]))
+    yield "`import roost`", f"{added_ms} ms" if added_ms > 0 else "under 1 ms"
 
 
 @benchmark(DAEMONS)
@@ -51,7 +52,7 @@ def diagnosis(got):
 
 @benchmark(DAEMONS)
 def lost_node(got):
-    yield "A killed node's job runs again", f"{spread([got['shortest_s'], got['longest_s']])} s"
+    yield "A killed node's job runs again", f"median {got['median_s']} s, at most {got['longest_s']}"
 
 
 @benchmark(HOSTS)
@@ -68,9 +69,9 @@ def dry_run(got):
 
 @benchmark("Real Slurm and daemons", "--times", "3")
 def slurm(got):
-    for pace in ("local", "hosts"):
+    for pace, whose in (("local", "local"), ("hosts", "hosts'")):
         seconds = spread(got[f"grant_to_job_{pace}"]["each_s"])
-        yield f"From Slurm's grant to a running job, at {pace} pace", f"{seconds} s"
+        yield f"From Slurm's grant to a running job, at {whose} pace", f"{seconds} s"
     asking = got["asking"]
     yield f"Asking for {asking['nodes']} nodes", f"{asking['of_bare_sbatch']} times a loop of `sbatch`"
 
@@ -112,7 +113,10 @@ def burst(got):
 @benchmark(SIMULATOR)
 def patience(got):
     for sweep, each in got.items():
-        yield f"Cost over the ideal: {sweep}", f"{each['without']}; {each['cost_over_ideal']} with patience"
+        yield (
+            f"Cost over the ideal: {sweep}",
+            f"{each['without']}; {each['cost_over_ideal']:.2f} with patience",
+        )
 
 
 @benchmark(SIMULATOR)
@@ -131,7 +135,7 @@ def simulate(got):
         yield f"The simulator's own time: {case}", times
 
 
-@benchmark("Both")
+@benchmark("Real daemons and the simulator")
 def honest_model(got):
     yield "Simulated cost over real", spread([each["simulated_over_real"] for each in got.values()], 2)
 
