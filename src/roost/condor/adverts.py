@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from roost.condor.ads import Ad
+from roost.condor.config_files import in_memory
 from roost.condor.library import classad, htcondor
 from roost.model.supply import Offering
 from roost.render.inert_config import inert
@@ -170,10 +171,8 @@ def _configured(config: str) -> _Configured:
 def _configuration(config: str) -> Iterator[None]:
     """Have the bindings read another configuration for a moment, with no file on any disk."""
     ours = os.environ.get("CONDOR_CONFIG")
-    with os.fdopen(os.memfd_create("condor_config"), "w", encoding="utf-8") as file:
-        file.write(config)
-        file.flush()
-        os.environ["CONDOR_CONFIG"] = f"/proc/self/fd/{file.fileno()}"
+    with in_memory(config) as descriptor:
+        os.environ["CONDOR_CONFIG"] = f"/proc/self/fd/{descriptor}"
         try:
             htcondor.reload_config()
             yield

@@ -56,7 +56,8 @@ def _left_open(file: Sequence[Statement]) -> Statement:
 
 
 @contextlib.contextmanager
-def _in_memory(text: str) -> Iterator[int]:
+def in_memory(text: str) -> Iterator[int]:
+    """The descriptor of a file that holds `text` and is on no disk."""
     with os.fdopen(os.memfd_create("condor_config"), "w", encoding="utf-8") as file:
         file.write(text)
         file.flush()
@@ -65,7 +66,7 @@ def _in_memory(text: str) -> Iterator[int]:
 
 def _read(config: str) -> tuple[bool, str]:
     """In a process of its own, which HTCondor ends if it cannot. Gives its complaint, or the names it got."""
-    with _in_memory(config) as source, _in_memory("") as output:
+    with in_memory(config) as source, in_memory("") as output:
         if not (child := os.fork()):
             try:
                 os.dup2(output, 2)

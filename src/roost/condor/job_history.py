@@ -8,11 +8,10 @@ from typing import Any
 from roost.condor.ads import Ad
 from roost.condor.inquiry import REMOVED, JobKind, PlainAd, own_schedds
 from roost.condor.job_kinds import MOST_KINDS, named
+from roost.condor.queues import ENDED_BEFORE
 
 MOST_JOBS = 20_000
 _OUTCOME = ("JobStatus", "ExitCode", "ExitSignal", "ExitBySignal", "JobSuccessExitCode", "JobUniverse")
-# A job that was kept in the queue after its end is written to the history out of order.
-ENDED_BEFORE = "EnteredCurrentStatus < {} && LeaveJobInQueue =?= false"
 
 
 @dataclass(frozen=True, slots=True)

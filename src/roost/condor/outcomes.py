@@ -8,7 +8,8 @@ from roost.condor import observe, queues
 from roost.condor.ads import Ad
 from roost.condor.bindings import Bindings
 from roost.condor.inquiry import DONE, HELD, IDLE, RUNNING, PlainAd
-from roost.condor.job_history import ENDED_BEFORE, failed, last_node
+from roost.condor.job_history import failed, last_node
+from roost.condor.queues import ENDED_BEFORE
 from roost.model.job_outcome import JobOutcome, failure_streaks
 from roost.model.pool_view import PoolView
 from roost.render.knob import digest, string

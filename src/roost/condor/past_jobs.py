@@ -79,7 +79,7 @@ def in_pool(not_before: float, which: str = "true") -> tuple[list[PastJob], dict
     """From each schedd that answers; and those that do not."""
 
     def history(schedd: Any, _: Ad) -> list[PastJob]:
-        stop = f"EnteredCurrentStatus < {int(not_before)} && LeaveJobInQueue =?= false"
+        stop = queues.ENDED_BEFORE.format(int(not_before))
         ads = map(Ad, schedd.history(which, list(ATTRIBUTES), since=stop))
         return [_past(job) for job in ads if _is_users_work(job)]
 

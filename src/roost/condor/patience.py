@@ -5,7 +5,7 @@ import math
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
-from roost.condor import demand
+from roost.condor import demand, queues
 from roost.condor.ads import Ad
 from roost.condor.library import htcondor
 from roost.model.patience import LONGEST_PATIENCE_S, RUNS_READ, Patience, Sweep, SweepRun
@@ -62,8 +62,7 @@ def runs(schedd: Any, rows: Iterable[demand.Waiting], usual_s: float) -> dict[Sw
         if (sweep := sweep_of(row.job)) in found and (started := row.job.number("jobcurrentstartdate")):
             found[sweep].append(SweepRun(started, None, row.count))
     first = int(min(queued for _, queued in patient))
-    # A job that was kept in the queue after its end is written to the history out of order.
-    earlier = f"EnteredCurrentStatus < {first} && LeaveJobInQueue =?= false"
+    earlier = queues.ENDED_BEFORE.format(first)
     # With no history, the ages of the running jobs are all there is to go by.
     with contextlib.suppress(htcondor.HTCondorException, OSError):
         for job in map(Ad, schedd.history("true", [*projection, "completiondate"], RUNS_READ, earlier)):

@@ -14,6 +14,9 @@ T = TypeVar("T")
 LOCATION = ["Name", "Machine", "MyAddress", "MyType", "CondorVersion", "AddressV1"]
 """What an ad must hold for the bindings to reach its daemon."""
 
+ENDED_BEFORE = "EnteredCurrentStatus < {} && LeaveJobInQueue =?= false"
+"""Where to stop reading a history. A job kept in the queue after its end is written there out of order."""
+
 
 @dataclass(frozen=True, slots=True)
 class Replies(Generic[T]):

@@ -9,7 +9,7 @@ from roost.poolfile.grid import Route
 from roost.poolfile.jobs import JobRules
 from roost.render.grid import pilot_needs, pilots
 from roost.render.grid.identity import VO_OF_JOB
-from roost.render.knob import Knob, literal
+from roost.render.knob import Knob, literal, literals
 from roost.units import counted, format_mib, format_span
 
 _MEMORY_PER_CPU_MIB = 2000
@@ -124,7 +124,7 @@ def _requests(route: Route) -> tuple[_Request, ...]:
 
 
 def _fits(route: Route) -> str:
-    vo = f"identicalMember({VO_OF_JOB}, {_list(route.vos)})" if route.vos else f"isString({VO_OF_JOB})"
+    vo = f"identicalMember({VO_OF_JOB}, {literals(route.vos)})" if route.vos else f"isString({VO_OF_JOB})"
     return f"({' && '.join([vo, *(request.fits for request in _requests(route))])}) is true"
 
 
@@ -154,7 +154,7 @@ def _nodes(pool: Pool, route: Route) -> Iterator[str]:
     usable = route.groups or tuple(pool.with_role("execute"))
     equipped = tuple(name for name in usable if pilot_needs.declared(pool.groups[name]))
     if groups := (equipped if route.pilots and equipped else route.groups):
-        yield f"member(TARGET.RoostGroup, {_list(groups)})"
+        yield f"member(TARGET.RoostGroup, {literals(groups)})"
     if equipped:
         # A node that is yet to be made has no verdict; one that runs takes no job until it has.
         yield f'(TARGET.{pilot_needs.VERDICT} ?: "") == ""'
@@ -180,7 +180,3 @@ def _unroutable(routes: tuple[Route, ...]) -> Iterator[Knob]:
 def _mention(amount: str, unit: str) -> str:
     readable = f'(isError({amount} + 0) ? "unreadable" : {amount})'
     return f'({amount} is undefined ? "" : strcat(", ", {readable}, " {unit}"))'
-
-
-def _list(names: tuple[str, ...]) -> str:
-    return "{" + ", ".join(map(literal, names)) + "}"
