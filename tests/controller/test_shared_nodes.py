@@ -89,7 +89,9 @@ def test_no_node_is_bought_for_a_job_that_its_group_refuses_and_an_owner_evicts_
     second = submit(pool, "sleep 900", "paid", account="biology")
     (owner,) = wait_until(lambda: running(pool, second), "the owner to take the guest's place")
     assert owner["JobCurrentStartDate"] >= beside["JobCurrentStartDate"] + 4
-    assert running(pool, gpu) and not running(pool, guest)
+    # The queue learns of the eviction from the guest's shadow, which may end after the owner's has begun.
+    wait_until(lambda: not running(pool, guest), "the guest to be back in the queue")
+    wait_until(lambda: running(pool, gpu), "the GPU job to start")
 
 
 def test_one_node_is_drained_for_a_wide_job_which_gets_it(pool):
