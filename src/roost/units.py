@@ -68,4 +68,4 @@ def counted(number: int, noun: str) -> str:
 def some_of(names: Sequence[str], most: int = 4) -> str:
     """The first few names, and how many more there are."""
     more = len(names) - most
-    return ", ".join(names[:most]) + (f" and {more} more" if more > 0 else "")
+    return ", ".join(names[:most]) + (f" and {more:,} more" if more > 0 else "")

@@ -4,8 +4,9 @@ import time
 
 import pytest
 
-from roost.condor.fit import Fit, Room
+from roost.condor.fit import Fit
 from roost.condor.inquiry import JobKind, Negotiation, PlainAd, UserShare
+from roost.condor.park import Room
 from roost.doctor.why.facts import Case, Scaler
 from roost.doctor.why.jobs import judge
 from roost.model import snapshot

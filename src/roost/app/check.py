@@ -13,7 +13,7 @@ from typing import NamedTuple
 from roost.app.context import Context
 from roost.app.own_condor import own_client, own_config
 from roost.app.user_side import user_side
-from roost.condor import fit, submit_rules
+from roost.condor import submit_rules, unsubmitted
 from roost.condor.adverts import Prospect
 from roost.condor.batch import CondorBatch
 from roost.condor.bindings import Bindings
@@ -51,12 +51,12 @@ class _Pool:
     stamps: Mapping[str, str] = field(default_factory=dict)
     """What the pool's own settings would put in each job, while it is down and has none."""
 
-    def match(self, ads: Sequence[Mapping[str, str]]) -> fit.Verdicts | None:
+    def match(self, ads: Sequence[Mapping[str, str]]) -> unsubmitted.Verdicts | None:
         if self.failed or not (self.live or self.prospects):
             return None
         question = [{**ad, **self.stamps} for ad in ads], self.prospects, self.live, getpass.getuser()
         try:
-            return self.bindings.call(fit.unsubmitted, *question, timeout=_POOL_TIMEOUT_S)
+            return self.bindings.call(unsubmitted.verdicts, *question, timeout=_POOL_TIMEOUT_S)
         except RoostError as error:
             self.give_up(error)
             return None

@@ -10,11 +10,11 @@ from roost import poolfile
 from roost.app.context import Context
 from roost.errors import PoolFileError, RoostError
 from roost.hosts import ssh
-from roost.hosts.controller import PROGRAM
 from roost.hosts.records import Roster
 from roost.model.finding import Finding
 from roost.places.listener import Listener
 from roost.render.knob import digest
+from roost.render.systemd import PROGRAM
 
 
 def on_a_manager(

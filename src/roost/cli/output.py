@@ -27,6 +27,15 @@ def plain(value: object) -> str:
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], str(value))
 
 
+def one_line(text: object) -> str:
+    return plain(" ".join(str(text).split()))
+
+
+def number(value: float | None, digits: int = 0) -> str:
+    """A dash, if it is unknown."""
+    return "-" if value is None else f"{value:,.{digits}f}"
+
+
 def emit_json(value: Any) -> None:
     sys.stdout.write(json.dumps(value, indent=2) + "\n")
 

@@ -1,35 +1,24 @@
-"""The pool's picture as text: an overview like the page's, and four tables."""
+"""The pool's picture as text: its warnings, and an overview like the page's or one table."""
 
 import itertools
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 
 from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from roost.cli.output import err, out, plain, print_table, table
+from roost.cli.output import err, number, one_line, out, print_table
+from roost.cli.status_tables import MARKS, TABLES
 from roost.monitor.census import STATES
 from roost.monitor.picture import MOST_BATCHES, Json
-from roost.units import counted, format_mib, format_span, some_of
+from roost.units import counted, format_span, some_of
 
 _BAR_WIDTH = 24
 _MOST_ROWS = 5
 _MOST_MATRIX_LINES = 4
 _LEVELS = "▁▂▃▄▅▆▇█"
-_MARKS = {
-    "busy": ("█", "blue"),
-    "idle": ("·", ""),
-    "booting": ("○", "yellow"),
-    "queued": ("◌", "yellow"),
-    "draining": ("/", "magenta"),
-    "owner": ("•", "cyan"),
-    "closed": ("!", "red"),
-    "stopping": ("-", "dim"),
-    "missing": ("x", "red"),
-    "unknown": ("?", "dim"),
-}
 
 
 def show(status: Json, view: str | None) -> None:
@@ -38,7 +27,7 @@ def show(status: Json, view: str | None) -> None:
         return
     for line in _warnings(status):
         err.print(line)
-    print_table(_TABLES[view](status))
+    print_table(TABLES[view](status))
     if view == "jobs" and len(status["batches"]) >= MOST_BATCHES:
         err.print(
             f"These are the first {MOST_BATCHES} batches; `roost exec -- condor_q -allusers` lists all."
@@ -48,7 +37,7 @@ def show(status: Json, view: str | None) -> None:
 def screen(status: Json, view: str | None) -> RenderableType:
     parts: list[RenderableType] = [Group(_heading(status), *_warnings(status))]
     if status["up"]:
-        parts += [_TABLES[view](status)] if view else _overview(status)
+        parts += [TABLES[view](status)] if view else _overview(status)
     return Group(*itertools.islice(itertools.chain.from_iterable(("", part) for part in parts), 1, None))
 
 
@@ -63,14 +52,6 @@ def _first(rows: Sequence[Json]) -> tuple[Sequence[Json], int]:
     return (rows, 0) if len(rows) <= _MOST_ROWS + 1 else (rows[:_MOST_ROWS], len(rows) - _MOST_ROWS)
 
 
-def _line(text: object) -> str:
-    return plain(" ".join(str(text).split()))
-
-
-def _number(value: float | None, digits: int = 0) -> str:
-    return "-" if value is None else f"{value:,.{digits}f}"
-
-
 def _clock(time: float) -> str:
     return f"{datetime.fromtimestamp(time, UTC).astimezone():%H:%M:%S}"
 
@@ -82,29 +63,29 @@ def _heading(status: Json) -> Text:
     return Text.assemble(
         (f"Pool {status['pool']} is ", "bold"),
         (state[0], f"bold {state[1]}"),
-        f" · {_clock(status['time'])} · {_line(page)}",
+        f" · {_clock(status['time'])} · {one_line(page)}",
     )
 
 
 def _warnings(status: Json) -> Iterator[Text]:
     for each in status["unavailable"]:
         yield Text.assemble(
-            (f"{_line(each['source'])} is unavailable: ", "bold yellow"), _line(each["reason"])
+            (f"{one_line(each['source'])} is unavailable: ", "bold yellow"), one_line(each["reason"])
         )
     faults, rest = _first(status["faults"])
     for fault in faults:
-        what = _line(f"the {fault['daemon']} of {fault['node']} {fault['problem']}:")
-        yield Text.assemble((what, "bold red"), " ", _line(fault["cause"]))
+        what = one_line(f"the {fault['daemon']} of {fault['node']} {fault['problem']}:")
+        yield Text.assemble((what, "bold red"), " ", one_line(fault["cause"]))
     if rest:
         yield Text(f"and {rest:,} more: roost doctor", "dim")
     closed, rest = _first(status["closed"])
     for each in closed:
-        what = _line(f"{each['node']} {each['problem']}:")
-        yield Text.assemble((what, "bold red"), " ", _line(f"{each['cause'].rstrip('.')}. {each['fix']}"))
+        what = one_line(f"{each['node']} {each['problem']}:")
+        yield Text.assemble((what, "bold red"), " ", one_line(f"{each['cause'].rstrip('.')}. {each['fix']}"))
     if rest:
         yield Text(f"and {rest:,} more: roost status nodes", "dim")
     for hold in status["hold"] if status["up"] else ():
-        yield Text.assemble(("holding back: ", "bold yellow"), _line(hold))
+        yield Text.assemble(("holding back: ", "bold yellow"), one_line(hold))
 
 
 def _overview(status: Json) -> Iterator[RenderableType]:
@@ -115,14 +96,14 @@ def _overview(status: Json) -> Iterator[RenderableType]:
         yield _matrix(status)
     if status["users"]:
         users, rest = _first(status["users"])
-        yield _users({**status, "users": users})
+        yield TABLES["users"]({**status, "users": users})
         if rest:
             yield Text(f"and {rest:,} more: roost status users", "dim")
     if stuck := list(_stuck(status)):
-        yield _pairs([(Text(what, "yellow"), _line(why)) for what, why in stuck])
+        yield _pairs([(Text(what, "yellow"), one_line(why)) for what, why in stuck])
     if decisions := status["decisions"][:_MOST_ROWS]:
         yield _pairs(
-            [(Text(_clock(d["time"]), "dim"), _line(f"{d['summary']}: {d['reason']}")) for d in decisions]
+            [(Text(_clock(d["time"]), "dim"), one_line(f"{d['summary']}: {d['reason']}")) for d in decisions]
         )
 
 
@@ -139,8 +120,8 @@ def _apel(standing: Json, now: float) -> Text:
         standing["second_reporter"] and "htcondor-ce-apel reports too",
     ]
     return Text.assemble(
-        _line(f"{standing['gateway']}: {jobs} to account, {messages} to send, {last}"),
-        *((f"; {_line(trouble)}", "red") for trouble in troubles if trouble),
+        one_line(f"{standing['gateway']}: {jobs} to account, {messages} to send, {last}"),
+        *((f"; {one_line(trouble)}", "red") for trouble in troubles if trouble),
     )
 
 
@@ -215,13 +196,13 @@ def _totals(status: Json) -> Table:
                 (jobs["idle"], "▒", "yellow"),
                 (jobs["held"], "x", "red"),
             ),
-            "{} running, {} waiting, {} held".format(*(_number(jobs[k]) for k in ("running", "idle", "held")))
+            "{} running, {} waiting, {} held".format(*(number(jobs[k]) for k in ("running", "idle", "held")))
             + (f", {status['jobs_to_come']:,} to come" if status["jobs_to_come"] else ""),
         ),
         (
             "Cost",
             _bar(limit, (cost, "█", "green")),
-            f"{_number(cost, 2)} per hour, " + ("no limit" if limit is None else f"limit {limit:,.2f}"),
+            f"{number(cost, 2)} per hour, " + ("no limit" if limit is None else f"limit {limit:,.2f}"),
         ),
         *map(_budget, status["budgets"]),
     ]
@@ -242,11 +223,11 @@ def _matrix(status: Json) -> RenderableType:
         each = -(-len(nodes) // room)
         marks = Text()
         for state, alike in itertools.groupby(nodes, lambda node: node["state"]):
-            mark, style = _MARKS[state]
+            mark, style = MARKS[state]
             for node in list(alike)[::each]:
                 marks.append(_LEVELS[max(0, round(8 * _fill(node)) - 1)] if state == "busy" else mark, style)
         counts = Counter(node["state"] for node in nodes)
-        key = ", ".join(f"{_MARKS[state][0]} {count:,} {state}" for state, count in counts.items())
+        key = ", ".join(f"{MARKS[state][0]} {count:,} {state}" for state, count in counts.items())
         rows += [
             (Text(group, "bold"), marks),
             (Text(), Text(key + (f"; a mark is {each} nodes" if each > 1 else ""), "dim")),
@@ -256,87 +237,3 @@ def _matrix(status: Json) -> RenderableType:
 
 def _fill(node: Json) -> float:
     return min(1.0, float(node["busy_cpus"] / (node["cpus"] or 1)))
-
-
-def _nodes(status: Json) -> Table:
-    numbers = ["CORES", "BUSY", "FREE", "MEMORY", "UNCLAIMED", "GPUS"]
-    rows = (
-        (
-            *(_line(node[key] or "-") for key in ("name", "group", "machine")),
-            Text(node["state"], _MARKS[node["state"]][1]),
-            *(_number(node[key]) for key in ("cpus", "busy_cpus", "free_cpus")),
-            format_mib(node["memory_mib"]),
-            format_mib(node["memory_mib"] - node["busy_memory_mib"]),
-            f"{node['busy_gpus']}/{node['gpus']}" if node["gpus"] else "-",
-            _line("; ".join(filter(None, (", ".join(node["users"]), node["note"])))),
-        )
-        for node in status["nodes"]
-    )
-    return table(["NODE", "GROUP", "MACHINE", "STATE", *numbers, "USERS"], rows, numbers)
-
-
-def _jobs(status: Json) -> Table:
-    numbers = ["RUNNING", "WAITING", "HELD", "TO COME"]
-    rows = (
-        (
-            batch["id"],
-            _line(batch["user"]),
-            *(_number(batch[key]) for key in ("running", "idle", "held", "to_come")),
-            _line(batch["name"] or batch["command"].rpartition("/")[2]),
-            _line("; ".join(f"{hold['reason']} ({hold['jobs']:,})" for hold in batch["holds"])),
-        )
-        for batch in status["batches"]
-    )
-    return table(["JOB", "USER", *numbers, "COMMAND", "HOLD REASON"], rows, numbers)
-
-
-def _users(status: Json) -> Table:
-    numbers = ["RUNNING", "WAITING", "HELD", "CORES", "GPUS", "PER HOUR", "PRIORITY"]
-    rows = (
-        (
-            _line(user["name"]),
-            *(_number(user[key]) for key in ("running", "idle", "held", "cpus", "gpus")),
-            _number(user["cost_per_hour"], 2),
-            _number(user["priority"]),
-        )
-        for user in status["users"]
-    )
-    return table(["USER", *numbers], rows, numbers)
-
-
-def _total(costs: Sequence[float | None]) -> float | None:
-    return None if None in costs else sum(cost or 0 for cost in costs)
-
-
-def _cost(status: Json) -> Table:
-    kinds: dict[tuple[str, ...], list[Json]] = {}
-    for node in status["nodes"]:
-        if node["zone"]:
-            kinds.setdefault((node["group"], node["machine"], node["zone"]), []).append(node)
-
-    def row(labels: Sequence[str], nodes: Sequence[Json], cost: float | None) -> list[str]:
-        cores = (_number(sum(node[key] for node in nodes)) for key in ("cpus", "busy_cpus"))
-        return [*map(_line, labels), _number(len(nodes)), *cores, _number(cost, 2)]
-
-    rows = [
-        row(kind, nodes, _total([node["cost_per_hour"] for node in nodes]))
-        for kind, nodes in sorted(kinds.items())
-    ]
-    rows.append(row(("total", "", ""), list(itertools.chain(*kinds.values())), status["cost_per_hour"]))
-    if status["max_cost_per_hour"] is not None or status["cpus"]["limit"] is not None:
-        rows.append(
-            [
-                "limit",
-                "",
-                "",
-                "",
-                _number(status["cpus"]["limit"]),
-                "",
-                _number(status["max_cost_per_hour"], 2),
-            ]
-        )
-    numbers = ["NODES", "CORES", "BUSY", "PER HOUR"]
-    return table(["GROUP", "MACHINE", "ZONE", *numbers], rows, numbers)
-
-
-_TABLES: dict[str, Callable[[Json], Table]] = {"nodes": _nodes, "jobs": _jobs, "users": _users, "cost": _cost}

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from roost.condor import demand
 from roost.condor.ads import Ad
 from roost.model.job_sample import JobSample
+from roost.model.universes import NODE_UNIVERSES
 
 _LONGEST_NAME = 300
 _LONGEST_REASON = 2000
@@ -85,7 +86,7 @@ def read(schedd: Any, queue: str, placed: bool) -> QueueContents:
     on_nodes: Counter[str] = Counter()
     for each in groups:
         members[_batch_key(each.job)].append(each)
-        if _state(each.job) == "running" and each.job.number("jobuniverse") in demand.NODE_UNIVERSES:
+        if _state(each.job) == "running" and each.job.number("jobuniverse") in NODE_UNIVERSES:
             on_nodes[each.job.text("user")] += each.count
     to_come: Counter[tuple[str, ...]] = Counter()
     for cluster in demand.factories(schedd, _NAMES):

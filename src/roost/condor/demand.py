@@ -11,11 +11,9 @@ from roost.condor.library import htcondor
 from roost.model.false_starts import FalseStarts
 from roost.model.job_sample import AT_EACH_END, JobSample
 from roost.model.pool_view import ConcurrencyLimit, Standing
+from roost.model.universes import needs_a_node
 
-NODE_UNIVERSES = (5, 10, 11, 13)
-"""Vanilla, Java, parallel and VM jobs; the others run on the submit host or leave the pool."""
-_NEEDS_A_NODE = f"member(JobUniverse, {{{', '.join(map(str, NODE_UNIVERSES))}}})"
-WAITING = f"JobStatus == 1 && {_NEEDS_A_NODE}"
+WAITING = f"JobStatus == 1 && {needs_a_node()}"
 # A grouped query returns nothing unless it projects all that its constraint reads.
 ATTRIBUTES = (
     *("jobstatus", "jobuniverse", "user", "requirements", "concurrencylimits", "deferraltime"),
@@ -86,7 +84,7 @@ def waiting(schedd: Any, also: Collection[str], only: str = "true") -> Iterator[
 
 def to_come(schedd: Any, projection: list[str], only: str) -> Iterator[Waiting]:
     """The jobs that factories have yet to put in the queue, each as its cluster's ad."""
-    for cluster in factories(schedd, projection, f"{_NEEDS_A_NODE} && {only}"):
+    for cluster in factories(schedd, projection, f"{needs_a_node()} && {only}"):
         if count := _unmaterialized(cluster):
             yield Waiting(cluster, count)
 

@@ -2,13 +2,13 @@
 
 import difflib
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
 
-from roost.condor import adverts, matching, observe, slots, submit_rules
+from roost.condor import matching
 from roost.condor.ads import Ad, as_number, names_in
-from roost.condor.library import classad, htcondor
+from roost.condor.library import classad
+from roost.condor.park import Candidate, Park, Room
 from roost.model.resources import Resources
 from roost.render.kept_room import KEEPS_ROOM
 from roost.render.knob import string
@@ -32,20 +32,6 @@ class Clause:
 
 
 @dataclass(frozen=True, slots=True)
-class Room:
-    """A machine that would run the job if it were empty."""
-
-    name: str
-    for_sale: bool
-    free: Resources
-    closed: bool
-    users: tuple[str, ...]
-    fault: str = ""
-    """As `Node.closed`."""
-    drain_reason: str = ""
-
-
-@dataclass(frozen=True, slots=True)
 class Fit:
     """How one job stands against all the machines."""
 
@@ -62,6 +48,7 @@ class Fit:
     refusals: tuple[Clause, ...]
     """The clauses of those machines' START that turn the job away."""
     rooms: tuple[Room, ...]
+    """On the machines that would run the job if they were empty."""
     unreadable_request: str = ""
     """With no `request`: the submit command at fault."""
     undefined: str = ""
@@ -72,95 +59,6 @@ class Fit:
     """The nodes that have room for it, and for now keep that for larger jobs."""
     kept: tuple[str, ...] = ()
     """The nodes that have room for it, which a drain has just made for another job."""
-
-
-class Candidate(NamedTuple):
-    """A running node, or a machine that could be started, to compare jobs with."""
-
-    ad: Ad
-    """As it is when empty."""
-    capacity: Resources
-    room: Room
-
-
-class Park(NamedTuple):
-    """The live nodes, and the machines that could be started."""
-
-    machines: list[Candidate]
-    names: Mapping[str, str]
-    """The attributes that typical machines have, by their names in lower case."""
-    reserves: Mapping[str, Ad] = {}
-    """By node: what its passing refusals read. In a machine's own ad they would pass for lasting ones."""
-
-    @property
-    def largest(self) -> Resources:
-        """The most of each resource that any machine has."""
-        return Resources(*map(max, zip(*(machine.capacity for machine in self.machines), strict=True)))
-
-
-def park(
-    collector: Any | None, jobs: Iterable[Ad], prospects: Sequence[adverts.Prospect], only: str = "true"
-) -> Park:
-    reads = frozenset().union(*map(matching.read_by, jobs))
-    machines: list[Candidate] = []
-    examples: list[Any] = []
-    if collector is not None:
-        projection = {*slots.ATTRIBUTES, *reads, *(f"totalslot{name}" for name in reads)}
-        ads = collector.query(htcondor.AdType.Startd, f"{slots.CONSTRAINT} && {only}", list(projection))
-        machines = [_live(slots.as_if_open(ad), reads) for ad in ads]
-        kinds = {
-            (m.ad.text("roostgroup"), m.capacity.cpus, m.capacity.gpus): m.ad.text("name") for m in machines
-        }
-        listed = ", ".join(map(string, list(kinds.values())[:20]))
-        examples = collector.query(htcondor.AdType.Startd, f"member(Name, {{{listed}}})") if listed else []
-    for prospect in prospects:
-        ad, offering = adverts.advert(prospect)[0], prospect.offering
-        room = Room(f"{offering.group}/{offering.machine}", True, offering.resources, False, ())
-        machines.append(Candidate(ad, offering.resources, room))
-        examples.append(ad.raw)
-    if "availablegpus" in reads and collector is not None:
-        _return_gpus(collector, machines)
-    names = {name.lower(): name for ad in examples for name in ad}
-    return Park(machines, names, {} if collector is None else _reserves(collector, only))
-
-
-def _reserves(collector: Any, only: str) -> dict[str, Ad]:
-    may_refuse = "(RoostNodeId isnt undefined || RoostRoomCpusValue > 0)"
-    constraint = f"PartitionableSlot && {may_refuse} && Cpus > 0 && {only}"
-    projection = [*slots.ATTRIBUTES, "roostreserved", "numdynamicslotstime", KEEPS_ROOM]
-    ads = map(Ad, collector.query(htcondor.AdType.Startd, constraint, projection))
-    return {ad.text("roostnodeid") or ad.text("machine"): ad for ad in ads}
-
-
-def _live(slot: Ad, reads: frozenset[str]) -> Candidate:
-    node = slots.node([slot], "", "")
-    closed = node.state in ("draining", "owner", "closed")
-    name = slot.text("roostnodeid") or slot.text("machine")
-    room = Room(
-        name,
-        False,
-        node.free,
-        closed,
-        tuple(claim.user for claim in node.claims),
-        node.closed,
-        node.drain_reason,
-    )
-    if slot.values.pop("roostdrain", None):  # Its START is to tell whether the job would suit it when open.
-        del slot.raw["RoostDrain"]
-    for attribute in reads:
-        if (total := slot.values.get(f"totalslot{attribute}")) is not None:
-            slot.raw[attribute] = slot.values[attribute] = total
-    return Candidate(slot, slots.capacity(slot), room)
-
-
-def _return_gpus(collector: Any, machines: Sequence[Candidate]) -> None:
-    """A busy node lists only its free GPUs, but still describes them all."""
-    busy = {machine.ad.text("name"): machine.ad for machine in machines}
-    for whole in collector.query(htcondor.AdType.Startd, "PartitionableSlot && GPUs < TotalSlotGPUs"):
-        devices = [whole.lookup(n) for n in whole if re.match(r"gpus_(gpu_|cuda\d|mig_|ocl\d)", n.lower())]
-        if devices and (ad := busy.get(whole["Name"])):
-            ad.raw["AvailableGPUs"] = devices
-            ad.values["availablegpus"] = repr(devices)
 
 
 def fit(job: Ad, park: Park) -> Fit:
@@ -300,37 +198,3 @@ def conjuncts(text: str) -> list[str]:
         for start, end in zip(edges[::2], edges[1::2], strict=True)
         for part in conjuncts(text[start:end])
     ]
-
-
-class Verdicts(NamedTuple):
-    """How the jobs of a dry run would fare in the pool."""
-
-    fits: list[Fit]
-    attributes: frozenset[str]
-    extra_commands: frozenset[str]
-    broken_rules: list[list[submit_rules.BrokenRule]]
-    """For each job."""
-
-
-def unsubmitted(
-    ads: Sequence[Mapping[str, str]], prospects: Sequence[adverts.Prospect], live: bool, owner: str
-) -> Verdicts:
-    """For jobs from a dry run, given as the source of each attribute."""
-    collector = observe.collector()[0] if live else None
-    domain = htcondor.param.get("UID_DOMAIN", "")
-    jobs = []
-    for ad in ads:
-        lines = {**ad, "owner": string(owner), "user": string(f"{owner}@{domain}")}
-        text = "\n".join(f"{name} = {value}" for name, value in lines.items())
-        jobs.append(Ad(classad.parseOne(text.encode(errors="replace").decode(), classad.ParserType.Old)))
-    machines = park(collector, jobs, prospects)
-    schedds = (
-        collector.query(htcondor.AdType.Schedd, projection=["ExtendedSubmitCommands"]) if collector else []
-    )
-    commands = {name.lower() for schedd in schedds for name in schedd.get("ExtendedSubmitCommands", {})}
-    return Verdicts(
-        [fit(job, machines) for job in jobs],
-        frozenset(machines.names),
-        frozenset(commands),
-        [list(submit_rules.broken_by(job)) for job in jobs],
-    )

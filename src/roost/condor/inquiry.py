@@ -12,6 +12,7 @@ from roost.condor.ads import Ad
 from roost.condor.adverts import Prospect
 from roost.condor.fit import Fit
 from roost.condor.library import htcondor
+from roost.condor.park import park_for
 from roost.errors import BatchUnavailable, UsageError
 from roost.model.hostnames import HostIndex
 from roost.model.job_limits import ADVERTISED_AS, JobLimits
@@ -124,7 +125,7 @@ def jobs(constraint: str, prospects: Sequence[Prospect]) -> Jobs:
     try:
         if idle:
             collector = observe.collector()[0]
-            park = fit.park(collector, idle, prospects)
+            park = park_for(collector, idle, prospects)
             own, by_user = _schedd_of(collector, idle[0])
         elif held := [ad for ad, _ in found if ad.number("jobstatus") == HELD]:
             with contextlib.suppress(BatchUnavailable, htcondor.HTCondorException):  # The hold says enough.
@@ -234,6 +235,6 @@ def startd(name: str) -> StartdAnswer:
         collector, lambda schedd, _: job_kinds.choose(schedd, demand.WAITING).jobs
     ).partial()
     waiting = [kind for _, found in heard for kind in found]
-    park = fit.park(collector, [ad for ad, _ in waiting], (), named)
+    park = park_for(collector, [ad for ad, _ in waiting], (), named)
     kinds = tuple(JobKind(PlainAd.of(ad), count, fit.fit(ad, park)) for ad, count in waiting)
     return StartdAnswer(node, slot, master, start, kinds, silent=silent)

@@ -8,6 +8,7 @@ from roost.condor import fit, job_kinds, observe
 from roost.condor.ads import Ad
 from roost.condor.inquiry import PlainAd, own_schedds
 from roost.condor.library import htcondor
+from roost.condor.park import Candidate, Park, Room
 from roost.model.resources import UNLIMITED_DISK_MIB, Resources
 from roost.render.knob import string
 
@@ -75,8 +76,8 @@ def fit_on_submit_host(schedd: str, job_id: str, start: str) -> fit.Fit | None:
     own.update({"Cpus": cpus, "Memory": memory_mib, "Start": own.lookup(start)})
     host = Ad(own)
     size = Resources(cpus, memory_mib, UNLIMITED_DISK_MIB, 0)
-    machine = fit.Candidate(host, size, fit.Room(schedd, False, size, False, ()))
-    park = fit.Park([machine], {name.lower(): name for name in own})
+    machine = Candidate(host, size, Room(schedd, False, size, False, ()))
+    park = Park([machine], {name.lower(): name for name in own})
     return next(
         (fit.fit(Ad(job), park) for job in htcondor.Schedd(own).query(job_kinds.named([job_id]))), None
     )

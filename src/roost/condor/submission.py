@@ -12,6 +12,7 @@ from typing import NamedTuple
 from roost.condor import observe, past_jobs
 from roost.condor.ads import Ad
 from roost.condor.library import classad, htcondor
+from roost.condor.queues import ENDED_BEFORE
 from roost.errors import BatchUnavailable
 from roost.model.job_result import JobResult
 
@@ -53,7 +54,7 @@ def identities(cluster: int, spooled: bool, began: float) -> dict[int, str]:
     jobs = [Ad(ad) for ad in schedd.query(ours, wanted)]
     if not spooled and (not jobs or len(jobs) < jobs[0].number("totalsubmitprocs")):
         # Quick jobs may have left the queue already.
-        earlier = f"EnteredCurrentStatus < {int(began) - _LEAVING_S}"
+        earlier = ENDED_BEFORE.format(int(began) - _LEAVING_S)
         jobs += map(Ad, schedd.history(ours, wanted, since=earlier))
     return dict(zip((int(job.number("procid")) for job in jobs), _digests(jobs, spooled), strict=True))
 

@@ -7,7 +7,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from roost.doctor import source
-from roost.doctor.scan import Statement, StatementKind
+from roost.model.statements import Statement, StatementKind
 
 _SUBMITTED = ("job", "node", "final", "service", "provisioner")
 _PAIR = re.compile(r"""([\w.+]+)\s*=\s*(?:"((?:\\.|[^"\\])*)"|(\S+))""")

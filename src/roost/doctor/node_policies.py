@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from roost.model.closed_nodes import closed_nodes
 from roost.model.finding import Finding, Rule, Severity
 from roost.model.pool_view import Node
+from roost.units import some_of
 
 NODE_CLOSED = Rule(
     "node-closed", Severity.ERROR, "A node takes no jobs: it fails a check, or is a black hole."
@@ -23,6 +24,5 @@ def closures(nodes: Iterable[Node]) -> Iterator[Finding]:
         alike.setdefault(each.cause, []).append(each.node)
     for first in firsts:
         others = alike[first.cause][1:]
-        more = f" and {len(others) - _MOST_NAMED:,} more" * (len(others) > _MOST_NAMED)
-        evidence = (f"The same holds for {', '.join(others[:_MOST_NAMED])}{more}.",) if others else ()
+        evidence = (f"The same holds for {some_of(others, _MOST_NAMED)}.",) if others else ()
         yield NODE_CLOSED(str(first), first.fix, evidence=evidence)

@@ -6,9 +6,7 @@ from graphlib import CycleError, TopologicalSorter
 
 from roost.doctor.source import UNREADABLE, Source
 from roost.model.finding import Finding, Rule, Severity
-from roost.model.statements import Statement, StatementKind, nesting, statements
-
-__all__ = ["Statement", "StatementKind", "brief", "macros_in", "nesting", "scan", "unbounded", "unquoted"]
+from roost.model.statements import Statement, StatementKind, statements
 
 ENDLESS = Rule("macro-loop", Severity.ERROR, "Macros expand without end, so HTCondor would hang.")
 

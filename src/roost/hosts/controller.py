@@ -13,13 +13,12 @@ from roost.render.knob import Knob, config_text, text
 from roost.render.part import Directory, File, Part, Secret, Service
 from roost.render.settings import Wiring
 from roost.render.spec import specs
+from roost.render.systemd import POOL_FILE, PROGRAM
 from roost.state import StateDir
 from roost.state.directory import FORMAT
 from roost.state.keyring import KEY_NAME, Keyring
 
-PROGRAM = "/opt/roost/bin/roost"
 PYTHON = "/opt/roost/venv/bin/python"
-POOL_FILE = "/etc/roost/pool.toml"
 STATE = StateDir(Path("/var/lib/roost/state"))
 UNIT = "roost-controller.service"
 ADMIN_TOKEN = "admin-token"

@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 
 from roost.model.job_limits import CORES, DEFAULT_TIME, DISK, MEMORY, Limited
+from roost.model.universes import needs_a_node
 from roost.poolfile.jobs import JobRules
 from roost.render.knob import Knob, append
 
-ON_A_NODE = "member({job}JobUniverse, {{5, 10, 11, 13}})"
-"""Others run on the submit host, as DAGMan does, or leave the pool."""
 LONGEST_TIME = "RoostLongestTime"
 """In a job's ad: the most seconds that the pool allowed when it was submitted."""
 TRANSFORMS = _ON_SUBMIT_HOST, _DEFAULTS = "RoostOnSubmitHost", "RoostDefaults"
@@ -39,7 +38,7 @@ def for_schedd(rules: JobRules) -> Iterator[Knob]:
     if defaults:
         yield from _transform(
             _DEFAULTS,
-            [f"REQUIREMENTS {ON_A_NODE.format(job='')}", *defaults],
+            [f"REQUIREMENTS {needs_a_node()}", *defaults],
             "Written into the job, so that a later change of policy does not end it early.",
         )
 

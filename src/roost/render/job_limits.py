@@ -14,15 +14,16 @@ from roost.model.job_limits import (
     Limited,
     PolicyHold,
 )
+from roost.model.universes import needs_a_node
 from roost.poolfile import Group, Pool
 from roost.poolfile.jobs import JobRules
 from roost.render import job_defaults, job_holds
-from roost.render.job_defaults import LONGEST_TIME, ON_A_NODE
+from roost.render.job_defaults import LONGEST_TIME
 from roost.render.knob import Knob, append, literal, literals
 
 REQUIREMENT_PREFIX = "RoostLimit"
 _PROBER = "nobody"
-_RUNS = f"JobStatus == 2 && {ON_A_NODE.format(job='')}"
+_RUNS = f"JobStatus == 2 && {needs_a_node()}"
 # The date at which the program began stays in the ad from one run to the next.
 _RAN_S = "(JobCurrentStartExecutingDate >= JobCurrentStartDate ? time() - JobCurrentStartExecutingDate : 0)"
 
@@ -77,7 +78,7 @@ def _is_blocked(job: str) -> str:
 
 def _refusals(limits: JobLimits) -> Iterator[Knob]:
     job = "TARGET."
-    on_a_node = ON_A_NODE.format(job=job)
+    on_a_node = needs_a_node(job)
     faults = {
         what.attribute: (f"{on_a_node} && {_over(what, most, job)}", _too_much(what, most, job))
         for what, most in limits.maxima
@@ -136,7 +137,7 @@ def _waiting_holds(limits: JobLimits) -> Iterator[_Hold]:
         when = f"(JobStatus == 1 || JobUniverse == 7) && {_blocked(limits, '')}"
         yield "RoostBlocked", PolicyHold.BLOCKED, when, _is_blocked("")
     for what, most in limits.maxima:
-        when = f"JobStatus == 1 && {ON_A_NODE.format(job='')} && {_over(what, most, '')}"
+        when = f"JobStatus == 1 && {needs_a_node()} && {_over(what, most, '')}"
         yield f"Roost{what.attribute}", PolicyHold.REQUEST, when, _too_much(what, most, "")
 
 

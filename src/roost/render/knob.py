@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 from roost.errors import UsageError
 from roost.poolfile.named_files import NamedFile
 
+WRITTEN = "# Written by roost from the pool file. Change that file: edits here are overwritten.\n"
 _NO_ESCAPE = re.compile(r"\$(\$|\(DOLLAR\))", re.IGNORECASE)
 
 
@@ -92,7 +93,7 @@ def refuse_while(attribute: str) -> Knob:
 
 
 def config_text(knobs: Iterable[Knob]) -> str:
-    lines = ["# Written by roost from the pool file. Change that file: edits here are overwritten."]
+    lines = [WRITTEN.rstrip()]
     for name, value, reason in knobs:
         if reason:
             lines += ["", *(f"# {line}".rstrip("\\ ") for line in reason.splitlines())]

@@ -33,7 +33,7 @@ class NodeCheck(NamedTuple):
     """If not, a failure is only advertised, for the jobs that it concerns to keep away."""
 
 
-def checks_of(pool: Pool, group: Group) -> Iterator[NodeCheck]:
+def checks_of(group: Group) -> Iterator[NodeCheck]:
     """All that an execute node of the group must pass."""
     every_s, timeout_s = (
         round(span.total_seconds()) for span in (group.health_check_every, group.health_check_timeout)
@@ -47,7 +47,7 @@ def checks_of(pool: Pool, group: Group) -> Iterator[NodeCheck]:
 
 
 def knobs(pool: Pool, group: Group) -> Iterator[Knob]:
-    checks = list(checks_of(pool, group)) if "execute" in group.roles else []
+    checks = list(checks_of(group)) if "execute" in group.roles else []
     if not checks:
         return
     for check in checks:

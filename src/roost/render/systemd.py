@@ -1,10 +1,10 @@
 """systemd timers that run roost itself on a host."""
 
+from roost.render.knob import WRITTEN
 from roost.render.part import File, Part, Service
 
 UNITS = "/etc/systemd/system"
-WRITTEN = "# Written by roost from the pool file. Change that file: edits here are overwritten.\n"
-_ROOST = "/opt/roost/bin/roost"
+PROGRAM = "/opt/roost/bin/roost"
 POOL_FILE = "/etc/roost/pool.toml"
 
 
@@ -13,7 +13,7 @@ def roost_timer(
 ) -> Part:
     """`unit` and `service` are further lines for those sections of the service."""
     head = f"{WRITTEN}[Unit]\nDescription={description}\n"
-    work = f"{head}{unit}\n[Service]\nType=oneshot\n{service}ExecStart={_ROOST} {arguments}\n"
+    work = f"{head}{unit}\n[Service]\nType=oneshot\n{service}ExecStart={PROGRAM} {arguments}\n"
     clock = (
         f"{head}\n[Timer]\nOnActiveSec=60\nOnUnitActiveSec={every_s}\n\n[Install]\nWantedBy=timers.target\n"
     )

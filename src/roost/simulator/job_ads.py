@@ -15,13 +15,13 @@ from roost.condor.demand import Waiting
 from roost.condor.library import classad
 from roost.condor.matching import EmptyMachine, Matcher
 from roost.condor.patience import own_patience_s, sweep_of
+from roost.model.universes import NODE_UNIVERSES
 from roost.simulator.job import LoggedJob
 from roost.simulator.trace import EXPORT, LONGEST_S, BadTrace, Trace, TraceFormat, lines, opened
 
 Source = Mapping[str, str]
 """A job's attributes, by name in lower case, as ClassAd text."""
 
-_ON_A_NODE = (5, 10, 11, 13)
 _LARGEST_AD = 2_000_000
 _DEEPEST_LIST = 10
 _BETWEEN_ADS = re.compile(r"[\s\[\],]+")
@@ -56,7 +56,7 @@ def from_ads(
             submitted, run_s = _times(ad)
         except ValueError as error:
             raise BadTrace(f"{path}: the job at line {number}: {error}", EXPORT) from None
-        if run_s <= 0 or ad.number("jobuniverse", 5) not in _ON_A_NODE:
+        if run_s <= 0 or ad.number("jobuniverse", 5) not in NODE_UNIVERSES:
             trace.skipped += 1
             continue
         (shape,) = matcher.shapes([Waiting(ad, 1)])

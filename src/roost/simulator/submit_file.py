@@ -7,11 +7,11 @@ from pathlib import Path
 from roost.condor.adverts import Prospect
 from roost.condor.bindings import Bindings
 from roost.condor.dry_run import DryRun, Message
-from roost.doctor.scan import Statement
 from roost.doctor.source import LARGEST_FILE_BYTES, Source
 from roost.doctor.submit import gather, script
 from roost.doctor.submit.facts import command_of
 from roost.doctor.submit.queue import QueueStatement
+from roost.model.statements import Statement
 from roost.simulator import job_ads
 from roost.simulator.trace import MOST_JOBS, BadTrace, Trace, opened
 from roost.units import format_mib

@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterator
 
 from roost.doctor.host.settings import Settings
-from roost.doctor.scan import Statement, macros_in
+from roost.doctor.scan import macros_in
 from roost.doctor.vocabulary import DAEMONS, unprefixed
 from roost.model.finding import Finding, Rule, Severity
+from roost.model.statements import Statement
 
 OPEN = Rule("open-to-anyone", Severity.ERROR, "Anyone who reaches the port may join, submit or administer.")
 OPEN_TO_USERS = Rule("open-to-all-users", Severity.WARNING, "Any holder of a token may join or administer.")

@@ -7,11 +7,12 @@ from collections.abc import Collection, Iterator
 from roost.condor.knob_kinds import EXPRESSION, NUMBER, base_name
 from roost.doctor.host.access import GONE, security
 from roost.doctor.host.settings import Settings
-from roost.doctor.scan import Statement, brief, macros_in, unquoted
+from roost.doctor.scan import brief, macros_in, unquoted
 from roost.doctor.submit.syntax import COMMENT, MISSPELT_MACRO, UNDEFINED_MACRO, comment_in, typography
 from roost.doctor.submit.words import BARE_WORD, RIGHT_SIDE
 from roost.doctor.vocabulary import DAEMONS, KEYWORDS, KNOBS, OTHER_KNOBS, is_attribute, unprefixed
 from roost.model.finding import Finding, Rule, Severity
+from roost.model.statements import Statement
 
 TYPO = Rule(
     "misspelt-setting", Severity.WARNING, "A name is close to one of HTCondor's, and nothing reads it."

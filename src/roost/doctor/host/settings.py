@@ -11,10 +11,11 @@ from roost.condor import knobs
 from roost.condor.bindings import Bindings
 from roost.condor.client import Client
 from roost.doctor import source
-from roost.doctor.scan import Statement, StatementKind, brief, nesting, scan, unbounded
+from roost.doctor.scan import brief, scan, unbounded
 from roost.doctor.submit.gather import NOT_RUN
 from roost.doctor.submit.script import harmless_lines
 from roost.model.finding import Finding, Rule, Severity
+from roost.model.statements import Statement, StatementKind, nesting
 from roost.render.inert_config import CLOSING
 
 SYNTAX = Rule("config-syntax", Severity.ERROR, "HTCondor cannot read the configuration, so nothing starts.")

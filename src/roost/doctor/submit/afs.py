@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from roost.doctor.scan import Statement
 from roost.doctor.submit.facts import SubmitFacts, command_of
 from roost.doctor.submit.words import PATH_COMMANDS
 from roost.model.finding import Finding, Rule, Severity
+from roost.model.statements import Statement
 
 AFS = Rule("afs-path", Severity.WARNING, "A file is on AFS, where a job has no token.")
 

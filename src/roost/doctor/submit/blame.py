@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 
 from roost.condor.dry_run import Message
-from roost.doctor.scan import Statement, StatementKind
 from roost.doctor.submit.facts import command_of
+from roost.model.statements import Statement, StatementKind
 
 # Messages that call a command something other than its name.
 _NICKNAMES = {

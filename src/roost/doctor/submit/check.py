@@ -10,12 +10,13 @@ from pathlib import Path
 from roost.condor import dag_checker
 from roost.condor.client import Client
 from roost.condor.dry_run import DryRun
-from roost.condor.fit import Verdicts
 from roost.condor.submit_rules import BrokenRule
+from roost.condor.unsubmitted import Verdicts
 from roost.doctor import dag_file, mismatch, source
 from roost.doctor.dag_file import Dag, DagNode
 from roost.doctor.sandbox.user_side import UserSide
-from roost.doctor.scan import Statement, StatementKind, brief, macros_in, scan
+from roost.model.statements import Statement, StatementKind
+from roost.doctor.scan import brief, macros_in, scan
 from roost.doctor.submit import afs, dag, files, job_limits, lacking, requests, surprises, syntax, words
 from roost.doctor.submit.facts import DryRunJob, SubmitFacts, SubmitHost, command_of
 from roost.doctor.submit.gather import NOT_RUN, gather

@@ -9,10 +9,11 @@ from pathlib import PurePosixPath
 
 from roost.condor.dry_run import Message
 from roost.condor.inquiry import PlainAd
-from roost.doctor.scan import Statement, StatementKind, macros_in
+from roost.doctor.scan import macros_in
 from roost.doctor.submit.queue import QueueStatement
 from roost.model.finding import Finding, Rule
 from roost.model.job_limits import JobLimits
+from roost.model.statements import Statement, StatementKind
 
 # The names under which each command can be set, the usual one first.
 _SPELLINGS = (

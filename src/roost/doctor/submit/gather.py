@@ -9,12 +9,13 @@ from pathlib import Path
 from roost.condor.dry_run import DryRun, DryRunResult, Endless, Message
 from roost.doctor import source
 from roost.doctor.sandbox.user_side import UserSide
-from roost.doctor.scan import ENDLESS, Statement, StatementKind, brief, nesting, scan, unbounded
+from roost.doctor.scan import ENDLESS, brief, scan, unbounded
 from roost.doctor.submit import disk, script
 from roost.doctor.submit.blame import blame
 from roost.doctor.submit.facts import DryRunJob, SubmitFacts, SubmitHost, command_of
 from roost.doctor.submit.queue import QueueStatement
 from roost.model.finding import Finding, Rule, Severity
+from roost.model.statements import Statement, StatementKind, nesting
 
 SAMPLE_JOBS = 1000
 _MOST_INCLUDES = 50

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from roost.condor.dry_run import DryRun
-from roost.doctor.scan import Statement, StatementKind, nesting, scan
+from roost.doctor.scan import scan
 from roost.doctor.source import Source
 from roost.doctor.submit import script
 from roost.doctor.submit.gather import begin
 from roost.doctor.submit.queue import QueueStatement
 from roost.errors import RoostError
+from roost.model.statements import Statement, StatementKind, nesting
 
 MOST_JOBS_COMPARED = 20_000
 _CLOCK_READINGS = ("qdate", "enteredcurrentstatus")

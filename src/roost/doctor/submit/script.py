@@ -10,8 +10,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from roost.condor.dry_run import Message
-from roost.doctor.scan import Statement, StatementKind, nesting
 from roost.doctor.submit.queue import QueueStatement
+from roost.model.statements import Statement, StatementKind, nesting
 
 PROBE = "roost-probe"
 # Even a dry run asks the credential daemon about these.

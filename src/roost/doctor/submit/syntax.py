@@ -7,11 +7,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from roost.condor.dry_run import Message
-from roost.doctor.scan import Statement, StatementKind, brief, macros_in, unquoted
+from roost.doctor.scan import brief, macros_in, unquoted
 from roost.doctor.submit.facts import SubmitFacts, command_of
 from roost.doctor.submit.script import factory_keys
 from roost.doctor.vocabulary import BUILT_IN_MACROS, COMMANDS, MISTAKEN_COMMANDS, is_attribute
 from roost.model.finding import Finding, Rule, Severity
+from roost.model.statements import Statement, StatementKind
 
 REFUSED = Rule("submit-refused", Severity.ERROR, "condor_submit would refuse the file.")
 WARNED = Rule("submit-warning", Severity.WARNING, "condor_submit would accept the file with a warning.")

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 
 from roost.condor.dry_run import WITNESS
-from roost.doctor.scan import Statement, brief, unquoted
+from roost.doctor.scan import brief, unquoted
 from roost.doctor.submit.facts import DryRunJob, SubmitFacts, command_of
 from roost.doctor.vocabulary import KEYWORDS, is_attribute
 from roost.model.finding import Finding, Rule, Severity
+from roost.model.statements import Statement
 
 BARE_WORD = Rule(
     "bare-word", Severity.WARNING, "Text without double quotes is an attribute name, so undefined."

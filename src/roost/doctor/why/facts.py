@@ -11,12 +11,13 @@ from roost.condor.obstacles import GroupQuota
 from roost.doctor.sandbox.contents import sandbox_of, without_scratch
 from roost.doctor.sandbox.gaps import BothSides
 from roost.doctor.sandbox.user_side import UserSide
-from roost.doctor.scan import Statement, brief
+from roost.doctor.scan import brief
 from roost.model.finding import Finding
 from roost.model.job_limits import JobLimits
 from roost.model.plan import Plan
 from roost.model.resources import Resources
 from roost.model.snapshot import Snapshot
+from roost.model.statements import Statement
 from roost.units import format_span
 
 _LINES_SHOWN = 5

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from roost.condor.fit import Fit, Room
+from roost.condor.fit import Fit
 from roost.condor.inquiry import Negotiation
+from roost.condor.park import Room
 from roost.doctor.mismatch import broken_nodes, describe, mismatches
 from roost.doctor.scan import brief
 from roost.doctor.why import claims, job_policy, limits

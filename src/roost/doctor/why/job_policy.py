@@ -2,12 +2,12 @@
 
 import re
 
-from roost.condor.demand import NODE_UNIVERSES
 from roost.doctor.submit.job_limits import OVER_LIMIT, USER_BLOCKED
 from roost.doctor.why.facts import Case, span
 from roost.doctor.why.held import OUT_OF_DISK, OUT_OF_MEMORY, OUT_OF_TIME
 from roost.model.finding import Finding
 from roost.model.job_limits import BLOCKED, DEFAULT_TIME, DISK, MEMORY, RUN_TIME, SYSTEM_POLICY, PolicyHold
+from roost.model.universes import NODE_UNIVERSES
 
 _BY_NODE = 21
 _OVERRUNS = {

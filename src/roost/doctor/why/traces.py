@@ -9,10 +9,11 @@ from pathlib import Path
 from roost.condor.inquiry import DONE, PlainAd
 from roost.condor.job_history import last_node
 from roost.doctor import source
-from roost.doctor.scan import Statement, StatementKind, brief, scan
+from roost.doctor.scan import brief, scan
 from roost.doctor.source import tail
 from roost.doctor.submit.facts import command_of
 from roost.doctor.why.facts import Traces
+from roost.model.statements import Statement, StatementKind
 
 _OUTPUT_BYTES = 2**16
 _OUTPUT_LINES = 200

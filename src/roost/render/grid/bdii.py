@@ -1,8 +1,9 @@
 """How a gateway host publishes the site: a provider for its BDII and, if asked for, the BDII itself."""
 
 from roost.poolfile.grid import Grid
+from roost.render.knob import WRITTEN
 from roost.render.part import File, Part, Service
-from roost.render.systemd import POOL_FILE, UNITS, WRITTEN, roost_timer
+from roost.render.systemd import POOL_FILE, UNITS, roost_timer
 
 PORT = 2170
 _UNIT = "bdii.service"

@@ -6,10 +6,10 @@ from pathlib import PurePath
 from roost.poolfile import Pool
 from roost.poolfile.grid import GATEWAY_PORT, Grid
 from roost.render.grid import apel_reporting, bdii, gateway, revocation
-from roost.render.knob import Knob, config_text
+from roost.render.knob import WRITTEN, Knob, config_text
 from roost.render.part import Directory, File, Part, Secret, Service
 from roost.render.raw_knobs import raw
-from roost.render.systemd import UNITS, WRITTEN
+from roost.render.systemd import UNITS
 
 UNIT = "condor-ce.service"
 CONFIG = "/etc/condor-ce/condor_config"
