@@ -51,6 +51,7 @@ def test_only_the_image_is_left_and_new_nodes_boot_from_it(cloud, pool):
     [name] = build(pool).run()
 
     assert cloud.leftovers() == [f"projects/my-project/global/images/{name}"]
+    assert f"delete the VM {cloud[Images].sources[name].name}" in pool.said
     builder = cloud[Images].sources[name].properties
     assert "serviceAccounts" not in builder and "provisioningModel" not in builder["scheduling"]
     assert builder["scheduling"]["instanceTerminationAction"] == "DELETE"

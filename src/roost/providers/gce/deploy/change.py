@@ -20,6 +20,8 @@ class Change:
     apply: Callable[[], None]
     undo: Callable[[], None] | None = None
     """Safe to call however far `apply` got."""
+    undo_text: str = ""
+    """What `undo` does, where that can be put more plainly than as taking `text` back."""
 
 
 class UndoLog:
@@ -45,7 +47,7 @@ class UndoLog:
             change = self._begun[-1]
             if change.undo:
                 with suppress(OSError):  # The terminal may be gone.
-                    self._say(f"take back: {change.text}")
+                    self._say(change.undo_text or f"take back: {change.text}")
                 try:
                     change.undo()
                 except RoostError as error:

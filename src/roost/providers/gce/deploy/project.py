@@ -18,6 +18,18 @@ from roost.state import StateDir
 
 _PROPAGATION = timedelta(minutes=3)
 _PAUSE_SECONDS = 3.0
+NOUNS = {
+    "instanceGroupManagers": "instance group",
+    "instances": "VM",
+    "disks": "disk",
+    "instanceTemplates": "instance template",
+    "images": "image",
+    "addresses": "reserved address",
+    "routers": "router",
+    "firewalls": "firewall rule",
+    "subnetworks": "subnet",
+    "networks": "network",
+}
 
 Connect = Callable[[GceProvider], Api]
 
@@ -98,7 +110,8 @@ class Project:
             if found and self.owns(found) and (deletion := self.start_deleting(kind, found)):
                 self.api.wait(deletion)
 
-        return Change(text, (f"compute.{kind}.create", f"compute.{kind}.delete", *permissions), apply, undo)
+        needed = (f"compute.{kind}.create", f"compute.{kind}.delete", *permissions)
+        return Change(text, needed, apply, undo, f"delete the {NOUNS[kind]} {name}")
 
     def start_deleting(self, kind: str, record: Json) -> Operation | None:
         """None if it is gone already."""

@@ -16,25 +16,13 @@ from roost.providers.gce.api import Json, Operation
 from roost.providers.gce.deploy import buckets, disks, identity, machines, network
 from roost.providers.gce.deploy.change import Say
 from roost.providers.gce.deploy.policies import Policy
-from roost.providers.gce.deploy.project import Project, owner
+from roost.providers.gce.deploy.project import NOUNS, Project, owner
 from roost.providers.gce.failures import ApiDisabled, Denied, NotFound
 
 T = TypeVar("T")
 
 _PASSES = 3
 _NAMES_SHOWN = 5
-_NOUNS = {
-    "instanceGroupManagers": "instance group",
-    "instances": "VM",
-    "disks": "disk",
-    "instanceTemplates": "instance template",
-    "images": "image",
-    "addresses": "reserved address",
-    "routers": "router",
-    "firewalls": "firewall rule",
-    "subnetworks": "subnet",
-    "networks": "network",
-}
 _GLOBAL = {"instanceTemplates", "images", "firewalls", "networks"}
 
 
@@ -113,7 +101,7 @@ def still_billed(project: Project) -> Iterator[str]:
         try:
             records = [each for each in _all(project, kind) if kind != "routers" or each.get("nats")]
         except ProviderError as error:
-            yield f"{_NOUNS[kind]}: not known, as they cannot be listed: {error}"
+            yield f"{NOUNS[kind]}: not known, as they cannot be listed: {error}"
             continue
         for disk in (each for each in records if kind == "disks" and project.owns(each)):
             records = [each for each in records if each is not disk]
@@ -122,7 +110,7 @@ def still_billed(project: Project) -> Iterator[str]:
             names = sorted(record["name"] for record in records if (owner(record) or "") == pool_id)
             more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
             whose = f"of the roost pool with id {pool_id}" if pool_id else "that roost did not make"
-            yield f"{_NOUNS[kind]} {whose}: {', '.join(names[:_NAMES_SHOWN])}{more}"
+            yield f"{NOUNS[kind]} {whose}: {', '.join(names[:_NAMES_SHOWN])}{more}"
     for name in dict.fromkeys(filter(None, (project.where(group).secret for group in project.groups))):
         yield f"secret that the pool file names, with the tokens put in it: {name}"
 
@@ -150,7 +138,7 @@ def _stages(project: Project) -> list[TeardownStage]:
     """Each is looked for when its turn comes. Managers go first, so that no controller makes more."""
 
     def compute(kind: str, **traits: bool) -> TeardownStage:
-        return TeardownStage(_NOUNS[kind], partial(_compute, project, kind), **traits)
+        return TeardownStage(NOUNS[kind], partial(_compute, project, kind), **traits)
 
     rest = {"opened subnet": _private_access, "grant": _grants, "secret": _secrets, "account": _accounts}
     return [
@@ -174,7 +162,7 @@ def _deletion(project: Project, kind: str, record: Json, detail: str = "") -> De
     place = (record.get("zone") or record.get("region") or "").rpartition("/")[2]
     if kind == "subnetworks":
         place = record["selfLink"].split("/")[-3]
-    text = f"delete the {_NOUNS[kind]} {record['name']}{place and f' in {place}'}{detail}"
+    text = f"delete the {NOUNS[kind]} {record['name']}{place and f' in {place}'}{detail}"
     return Deletion(text, partial(project.start_deleting, kind, record))
 
 
