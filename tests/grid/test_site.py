@@ -1,5 +1,6 @@
 """The [grid] tables, what is rendered from them, and what `doctor` makes of a site."""
 
+import socket
 import subprocess
 from datetime import UTC, datetime, timedelta
 from importlib.resources import files
@@ -13,13 +14,16 @@ from hypothesis import strategies as st
 from roost.errors import PoolFileError
 from roost.grid import credential
 from roost.grid.checks import Certificate, GatewayFacts, judge
-from roost.hosts import certificates
+from roost.hosts import certificates, controller
 from roost.poolfile.grid import Mapping
 from roost.providers import kinds
 from roost.render.bundle import bundle
 from roost.render.grid import check_in, identity, pilot_needs
 from roost.render.settings import Wiring
+from roost.state import StateDir
 from tests.grid.pki import Authority
+from tests.support.pools import roost
+from tests.support.programs import need
 
 EXAMPLE = (files("roost.poolfile") / "examples/grid.toml").read_text()
 WIRING = Wiring("00000000", ("cm1.example.org",))
@@ -228,3 +232,28 @@ def test_doctor_sees_what_would_go_wrong_from_the_pool_file_alone():
         "gateway-vo-has-no-route",
         "gateway-group-refuses",
     }
+
+
+def test_a_serial_number_of_zero_as_igtf_authorities_have_brings_no_warning_from_python(tmp_path):
+    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=Zero -set_serial 0"
+    made = subprocess.run(
+        [need("openssl"), *request.split(), "-keyout", "-"], capture_output=True, check=True
+    )
+    (tmp_path / "zero.pem").write_bytes(made.stdout)
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{closed.getsockname()[1]}"
+        done = roost("gateway", "test", address, "--proxy", "zero.pem", cwd=tmp_path, check=False)
+
+    assert "connect" in done.stdout and "Warning" not in done.stderr
+
+
+@pytest.mark.parametrize("serve", [True, False])
+def test_a_host_that_was_given_no_controller_does_not_miss_one(serve, tmp_path, monkeypatch):
+    given_files = {file.path for file in controller.part(pool(), b"", WIRING, serve=serve).files}
+    if controller.UNIT_FILE in given_files:
+        (tmp_path / "unit").touch()
+    monkeypatch.setattr(controller, "UNIT_FILE", str(tmp_path / "unit"))
+
+    assert controller.is_another_hosts(controller.STATE) is not serve
+    assert not controller.is_another_hosts(StateDir(tmp_path))

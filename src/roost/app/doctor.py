@@ -12,6 +12,7 @@ from roost.doctor.host import examine, pool
 from roost.doctor.why.supply import NO_CONTROLLER
 from roost.engine import account
 from roost.errors import RoostError
+from roost.hosts import controller
 from roost.model.finding import Finding, Rule, Severity
 from roost.places.listener import SILENT, Listener
 from roost.state.tokens import KEY_NAME, Issuer
@@ -104,7 +105,7 @@ def whole_pool(context: Context, listener: Listener = SILENT) -> Iterator[Findin
     effects = ["the pool neither grows nor shrinks"] * bool(described.elastic_groups)
     if keys := described.controller_keys:
         effects.append(f"no node is drained for {', '.join(keys)}")
-    if effects and not supervisor.running(state.root):
+    if effects and not supervisor.running(state.root) and not controller.is_another_hosts(state):
         finding = NO_CONTROLLER(f"No controller runs, so {', and '.join(effects)}.", "`roost up` starts one.")
         yield replace(finding, severity=Severity.WARNING)
     for node in all_nodes(state):

@@ -5,6 +5,7 @@ import importlib
 import os
 import signal
 import sys
+import warnings
 from collections.abc import Callable
 from typing import Annotated, NoReturn
 
@@ -116,6 +117,8 @@ def _words() -> list[str]:
 
 def main() -> None:
     gc.set_threshold(100_000)  # By default, a tenth of start-up goes on collecting what imports have made.
+    # Several of the IGTF's authorities have the serial number 0, which no admin can change.
+    warnings.filterwarnings("ignore", "Parsed a .*serial number")
     words = [word for word in _words() if word != "--"]
     # However a command is told to end, it takes back what it has begun, as on Ctrl-C.
     for number in (signal.SIGTERM, signal.SIGHUP):

@@ -21,6 +21,7 @@ from roost.state.keyring import KEY_NAME, Keyring
 PYTHON = "/opt/roost/venv/bin/python"
 STATE = StateDir(Path("/var/lib/roost/state"))
 UNIT = "roost-controller.service"
+UNIT_FILE = f"/etc/systemd/system/{UNIT}"
 ADMIN_TOKEN = "admin-token"
 KEYRING = Secret("keyring", str(Keyring.path(STATE)), service=UNIT)
 _INSTALL = "roost-install.service"
@@ -103,11 +104,16 @@ def part(pool: Pool, pool_text: bytes, wiring: Wiring, *, serve: bool) -> Part:
     """With `serve`, the controller runs here. Without, roost is only there for other units to call."""
     program, build = _program(pool)
     controller = Part(
-        files=(File(f"/etc/systemd/system/{UNIT}", _CONTROLLER_UNIT.format(build=build), service=UNIT),),
+        files=(File(UNIT_FILE, _CONTROLLER_UNIT.format(build=build), service=UNIT),),
         services=(Service(UNIT),),
     )
     program += Part(files=(File(PROGRAM, _WRAPPER, 0o755),))
     return program + _copy_of_pool(pool, pool_text, wiring) + (controller if serve else Part())
+
+
+def is_another_hosts(state: StateDir) -> bool:
+    """Whether this host has the pool's state and no controller, as a gateway has, and so cannot see one."""
+    return state.root == STATE.root and not Path(UNIT_FILE).exists()
 
 
 def for_users(pool: Pool, group: Group) -> Part:
