@@ -26,6 +26,11 @@ def pool(pools):
         process.kill()
 
 
+def delete(folder):
+    """Renamed first, or a daemon might make a new file in it meanwhile."""
+    shutil.rmtree(folder.rename(folder.with_name("deleted")))
+
+
 def refuses_a_second_pool(folder, pool):
     (folder / "job.sub").write_text("executable = /bin/true\nqueue\n")
     for words in (["up", "--allow-undersized"], ["run", "job.sub"]):
@@ -70,7 +75,7 @@ def test_up_starts_no_second_pool_and_down_stops_the_first(pool, slip):
         folder.mkdir(exist_ok=True)
         pool.roost("init")
     elif slip == "state deleted":
-        shutil.rmtree(pool.state.root)
+        delete(pool.state.root)
     elif slip == "state_dir changed":
         pool.file.write_text('state_dir = "other"' + pool_text())
     else:
@@ -78,7 +83,7 @@ def test_up_starts_no_second_pool_and_down_stops_the_first(pool, slip):
         subprocess.run(["cp", "-a", pool.directory, folder], check=False)  # A file may go meanwhile.
         assert "already down" in roost("down", cwd=folder).stderr
         assert supervisor.running(pool.state.root)
-        shutil.rmtree(pool.directory)
+        delete(pool.directory)
 
     refuses_a_second_pool(folder, pool)
     assert "Stopped" in roost("down", cwd=folder).stderr

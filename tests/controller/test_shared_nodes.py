@@ -100,8 +100,8 @@ def test_one_node_is_drained_for_a_wide_job_which_gets_it(pool):
     wide = submit(pool, "sleep 900", more="request_cpus = 2")
     (job,) = wait_until(lambda: running(pool, wide), "the wide job to start")
     node = job["RemoteHost"].rpartition("@")[2].partition(".")[0]
-    assert f"reopen {node}: it has the room that it was making" in log(pool)
-    assert not pool.ads("condor_q", "-constraint", "JobStatus == 1 && NumShadowStarts > 0")
+    wait_until(lambda: f"reopen {node}: it has the room that it was making" in log(pool), "the reason")
+    assert not pool.ads("condor_q", "-constraint", "JobStatus == 1 && NumJobStarts > 0")
 
 
 def test_a_paid_black_hole_is_replaced_and_its_scratch_space_goes_with_it(pool):
@@ -109,8 +109,9 @@ def test_a_paid_black_hole_is_replaced_and_its_scratch_space_goes_with_it(pool):
     assert len(list((pool.directory / "scratch").iterdir())) == 2
     submit(pool, f"case $PWD in {pool.directory}/scratch/*{bad}/*) exit 1;; esac; sleep 1", count=500)
     wait_until(lambda: f"remove {bad}: it is empty, and it failed" in log(pool), "the black hole to go")
-    assert good in nodes(pool, "plain") and bad not in nodes(pool, "plain")
-    assert not list(pool.directory.glob(f"scratch/*{bad}"))
+    wait_until(lambda: bad not in nodes(pool, "plain"), "its machine to go")
+    wait_until(lambda: not list(pool.directory.glob(f"scratch/*{bad}")), "its scratch space to go")
+    assert good in nodes(pool, "plain")
 
 
 def test_nodes_that_fail_their_check_are_not_kept_or_bought_again_and_again(pool):

@@ -94,7 +94,7 @@ def test_a_large_node_takes_its_own_small_jobs_at_once_and_later_ones_only_when_
     assert all(job["JobCurrentStartDate"] - job["QDate"] < REFUSAL_S for job in wait_until(running, "starts"))
 
     small = submit(pool, 0)
-    assert why(pool, small)[0] == "room-reserved"
+    wait_until(lambda: why(pool, small)[0] == "room-reserved", "the node to tell of its jobs", REFUSAL_S / 2)
     assert planned(pool) == ({"small": 1}, {})
     # The schedd is handed what is left of the node after this one, and must not use it for the other.
     passing = submit(pool, 3600, "request_cpus = 2", "priority = 1")

@@ -117,7 +117,7 @@ def test_more_cannot_be_had_afterwards(hosts):
     edits = {}
     for host in hosts:
         whole = job(host, "request_cpus = TARGET.Cpus ?: 1")
-        grows = job(host, "request_memory = time() - QDate < 1 ? 100 : 4000\nhold = true")
+        grows = job(host, "request_memory = isUndefined(MY.LastHoldReason) ? 100 : 4000\nhold = true")
         edited = job(host, f"hold = true\n{LONG}")
         host.run(f"condor_qedit {edited} RequestCpus 8; condor_release {edited}", user="alice")
         edits[host] = whole, grows, edited

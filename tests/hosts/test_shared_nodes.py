@@ -129,7 +129,7 @@ def test_a_black_hole_is_closed_until_the_admin_reopens_it(site, hosts):
     sweep(head, 500, "test ! -e /run/broken && sleep 1")
     wait_for(lambda: slots(head, 'regexp("^roost black hole:", DrainReason)'), "a node to close")
     head.run("condor_rm -all")
-    (closed,) = ask(head, "status")["closed"]
+    (closed,) = wait_for(lambda: ask(head, "status")["closed"], "status to show it")
     assert closed["node"] == old.name and f"roost drain {old.name} --cancel" in closed["fix"]
 
     old.run("rm /run/broken")
@@ -173,7 +173,13 @@ def test_a_wide_job_gets_a_node_that_small_jobs_would_refill(hosts):
     wait_for(lambda: len(jobs(head, "JobStatus == 2")) == 4, "small jobs to fill the nodes")
     wide = [submit(head, f"{shell_job('true', node)}\nrequest_cpus = 2") for node in nodes]
 
-    wait_for(lambda: len(slots(head, "PartitionableSlot && RoostRoomCpusValue == 2")) == 2, "the drains")
+    drained = set()  # One drain may be over before the other begins.
+
+    def both_drained():
+        drained.update(slots(head, "PartitionableSlot && RoostRoomCpusValue == 2"))
+        return len(drained) == 2
+
+    wait_for(both_drained, "the drains")
     assert [finished(head, job) for job in wide] == [["0"], ["0"]]
     assert len(jobs(head, "JobStatus == 1")) > 100
     assert not head.run("grep -l evicted $(ls -t /home/alice/*.log | head -4)", check=False).stdout
