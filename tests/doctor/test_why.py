@@ -3,6 +3,7 @@
 import json
 import signal
 import sys
+import time
 from dataclasses import asdict
 from pathlib import Path
 
@@ -11,12 +12,16 @@ import pytest
 from roost.app.why import explain
 from roost.controller import supervisor
 from roost.engine import account, master
+from roost.monitor.decisions import Decision
+from roost.monitor.journal import HistoryDatabase, Notes
 from tests.support.pools import HEAD, roost
 from tests.support.waiting import wait_until
 
 POOL = f"""{HEAD}
+[jobs]
+concurrency_limits = {{ matlab = 1 }}
+
 [htcondor.knobs]
-MATLAB_LIMIT = "1"
 NEGOTIATOR_CONSIDER_PREEMPTION = "false"
 PERIODIC_EXPR_INTERVAL = "1"
 SYSTEM_PERIODIC_HOLD = "(MemoryUsage ?: 0) > RequestMemory"
@@ -286,6 +291,14 @@ def test_it_works_from_the_users_own_configuration(pool, tmp_path):
         done = roost(*arguments, "--json", cwd=tmp_path, env=own, check=False)
         assert [finding["id"] for finding in json.loads(done.stdout)["findings"]] == ["request-too-large"]
     assert pool.json("why", cluster, "--ignore", "request-too-large")["findings"] == []
+
+
+def test_a_node_that_the_controller_has_removed_is_told_of(pool):
+    now = time.time()
+    removal = Decision(now, "remove", "Removed nodes-gone", "its health check failed")
+    HistoryDatabase(pool.state).save(Notes(began=now, decisions=[removal]), now)
+    (finding,) = why(pool, "nodes-gone")
+    assert "was removed" in finding["message"] and "its health check failed" in finding["message"]
 
 
 def test_nodes(pool):

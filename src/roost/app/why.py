@@ -24,9 +24,11 @@ from roost.doctor.why import node
 from roost.doctor.why.facts import Scaler
 from roost.doctor.why.jobs import JOB_ID, QUERY_S, Inquirer, ask_negotiator, schedd_logs
 from roost.doctor.why.traces import LOG_BYTES, failed_claims
-from roost.errors import ProviderError, RoostError
+from roost.errors import ProviderError, RoostError, StateUnavailable
 from roost.model.finding import Finding, Severity
 from roost.model.hostnames import same_host
+from roost.monitor.decisions import removal_of
+from roost.monitor.journal import HistoryDatabase
 from roost.places.listener import SILENT, Listener
 from roost.this_machine.node import all_nodes
 
@@ -105,6 +107,9 @@ def _node_facts(name: str, bindings: Bindings, context: Context | None, listener
         facts = replace(
             facts, instance=next((each for each in instances if each.id == label), None), group=group
         )
+        with contextlib.suppress(StateUnavailable):
+            if removal := removal_of(label, HistoryDatabase(context.state).decisions()):
+                facts = replace(facts, removal=(removal.time, removal.reason))
         if here := next((each for each in all_nodes(context.state) if each.id == label), None):
             facts = replace(facts, complaint=here.complaint(), group=here.record().get("group", ""))
             faults = doctor.examine_node(here, context)

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from roost.controller.act import Action
@@ -35,6 +36,11 @@ def of_tick(tick: Tick) -> list[Decision]:
         subject = action.subject if action.verb in ("launch", "maintain") else None
         alike[action.verb, subject, action.failure, action.failure or action.reason].append(action)
     return [_merged(round(tick.snapshot.now, 3), actions) for actions in alike.values()]
+
+
+def removal_of(node: str, decisions: Iterable[Decision]) -> Decision | None:
+    """None too if it went together with others, since such a decision names no node."""
+    return next((each for each in decisions if each.summary == f"{_DONE['remove']} {node}"), None)
 
 
 def _merged(time: float, actions: list[Action]) -> Decision:

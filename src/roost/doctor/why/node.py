@@ -52,6 +52,8 @@ class NodeFacts:
     """What `doctor` finds on it, if it is on this machine."""
     failed_claim: str = ""
     """Why this machine's schedd last failed to claim it, if no job has started there since."""
+    removal: tuple[float, str] | None = None
+    """When and why the controller removed it."""
 
 
 def explain(facts: NodeFacts) -> list[Finding]:
@@ -111,6 +113,10 @@ def _absent(facts: NodeFacts) -> Finding:
     if instance or facts.group:
         group = instance.group if instance else facts.group
         return NOT_JOINED(f"{name} is in group {group}, but has not joined the pool.", there, evidence=logged)
+    if facts.removal:
+        when, why = facts.removal
+        message = f"{name} was removed {_ago(facts, when)} ago: {why.rstrip('.')}."
+        return NO_SUCH_NODE(message, "`roost plan` shows whether another node is started.")
     others = [other if "." in name else other.partition(".")[0] for other in facts.startd.others]
     near = difflib.get_close_matches(name, others, 1)
     fix = (
