@@ -65,6 +65,7 @@ def test_check_knows_the_machines_of_a_pool_that_is_down(pools):
         (Cause.QUOTA, "the quota CPUS in us-east1 is 24", "quota-reached", "roost quota"),
         (Cause.STOCK_OUT, "us-east1-b has no n2-standard-16", "stock-out", "more zones"),
         (Cause.OVERRIDE, "cloud is paused", "pool-at-limit", "roost scale"),
+        (Cause.PATIENCE, "these jobs wait on purpose", "waits-to-save", "condor_qedit 7.0 RoostPatience 0"),
     ],
 )
 def test_what_binds_is_named_with_what_lifts_it(cause, detail, rule, lifts):
@@ -81,6 +82,15 @@ def test_what_binds_is_named_with_what_lifts_it(cause, detail, rule, lifts):
     )
     assert (finding.id, finding.message) == (rule, f"Job 7.0 gets no new node: {detail}.")
     assert lifts in finding.fix
+
+
+@pytest.mark.parametrize(("mine", "outranked"), [(500.2, False), (502, True)])
+def test_a_priority_is_called_better_only_if_the_figures_shown_differ(mine, outranked):
+    fit = Fit(SMALL, 1, 0, LARGE, 1, (), 1, (), (Room("lab01", False, LARGE, False, ()),))
+    job = PlainAd({"clusterid": 7, "procid": 0, "jobstatus": 1, "user": "ada@x"})
+    negotiation = Negotiation(users={"ada@x": UserShare(mine, 0, 1, -1), "bob@x": UserShare(500, 1, 1, -1)})
+    found = [finding.id for finding in judge(Case(JobKind(job, 1, fit), 600, negotiation=negotiation))]
+    assert ("better-priority" in found) == outranked
 
 
 @pytest.mark.parametrize(("waiting", "rule"), [(21, "not-offered"), (1, "about-to-start")])

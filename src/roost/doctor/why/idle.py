@@ -156,7 +156,7 @@ def _outranked(case: Case, *, waiting_only: bool) -> Iterator[Finding]:
     ahead = sorted(
         (each.priority, name, each)
         for name, each in users.items()
-        if each.priority < mine.priority and (each.waiting or (each.cores and not waiting_only))
+        if round(each.priority) < round(mine.priority) and (each.waiting or (each.cores and not waiting_only))
     )
     if ahead:
         priority, name, _ = ahead[0]

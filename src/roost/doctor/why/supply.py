@@ -29,7 +29,7 @@ CANNOT_GROW = Rule(
 ON_PURPOSE = Rule("waits-to-save", Severity.NOTE, "The job waits on purpose, to save money.")
 
 _REMEDIES = {
-    Cause.PATIENCE: (ON_PURPOSE, "To start it now: `condor_qedit JOB RoostPatience 0`."),
+    Cause.PATIENCE: (ON_PURPOSE, "To start it now: `condor_qedit {job} RoostPatience 0`."),
     Cause.JUST_SUBMITTED: (ON_PURPOSE, "If none has, a node is started within half a minute."),
     Cause.GROUP_SIZE: (FULL_SIZE, "Raise that in the pool file for more nodes."),
     Cause.OVERRIDE: (AT_LIMIT, "`roost scale GROUP auto` hands the group back to the scaler."),
@@ -44,7 +44,7 @@ _REMEDIES = {
     Cause.UNCLAIMED: (CANNOT_GROW, "`roost why NODE` on one of the idle nodes says why."),
     Cause.FAILING: (
         CANNOT_GROW,
-        "Mend the job and submit it again, or end its rest with `condor_qedit JOB NumShadowStarts 0`.",
+        "Mend the job and submit it again, or end its rest with `condor_qedit {job} NumShadowStarts 0`.",
     ),
     Cause.UNPROVED: (BOOTING, "Wait; `roost status` shows that node."),
     Cause.HOLD: (CANNOT_GROW, "`roost plan` shows what the controller waits for."),
@@ -108,4 +108,4 @@ def _shortfalls(case: Case, fit: Fit, scaler: Scaler) -> Iterator[Finding]:
     for cause, detail in sorted(reasons):
         if cause in _REMEDIES:
             rule, fix = _REMEDIES[cause]
-            yield rule(f"{case.subject} gets no new node: {detail}.", fix)
+            yield rule(f"{case.subject} gets no new node: {detail}.", fix.format(job=case.target))
