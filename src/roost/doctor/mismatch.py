@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from datetime import timedelta
 from typing import NamedTuple
 
 from roost.condor.fit import Clause, Fit
@@ -10,8 +11,9 @@ from roost.doctor.vocabulary import MISTAKEN_COMMANDS
 from roost.model.finding import Finding, Rule, Severity
 from roost.model.resources import UNLIMITED_DISK_MIB, Resources
 from roost.render.execute import GPU_JOB
+from roost.render.lifetime import longest_job_in
 from roost.render.owners import BESIDE_OWNERS
-from roost.units import counted, format_mib
+from roost.units import counted, format_mib, format_span
 
 TOO_LARGE = Rule(
     "request-too-large", Severity.ERROR, "No node has the cores, memory, disk or GPUs asked for."
@@ -229,6 +231,13 @@ def _refusal(fit: Fit) -> Mismatch:
     for clause in fit.refusals:
         if policy := _GROUP_POLICIES.get(clause.text.removeprefix("MY.")):
             return Mismatch(REFUSED(*policy), "")
+    if longest_s := max((longest_job_in(clause.text) or 0 for clause in fit.refusals), default=0):
+        message = (
+            "The nodes that suit the job end too soon for it: "
+            f"even a new one has time only for {format_span(timedelta(seconds=longest_s))}."
+        )
+        fix = f"Lower `allowed_execute_duration` to {longest_s}, or ask the admin for longer-lived nodes."
+        return Mismatch(REFUSED(message, fix), "allowed_execute_duration")
     evidence = [line for c in fit.refusals for line in (f"START needs `{brief(c.text)}`.", *values_of(c))]
     if any(clause.text == "START" for clause in fit.refusals):
         evidence = ["START is not true there, whatever the job."]

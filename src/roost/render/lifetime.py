@@ -1,5 +1,6 @@
 """The settings with which a node whose machine has an end of life takes only jobs that can finish."""
 
+import re
 from collections.abc import Iterator
 
 from roost.model.lifetime import Lifetime
@@ -14,6 +15,12 @@ def of(pool: Pool, group: Group) -> Lifetime | None:
     provider = pool.providers.get(group.provider or "")
     span = provider.lifetime(group) if provider else None
     return Lifetime(int(span.total_seconds())) if span else None
+
+
+def longest_job_in(clause: str) -> int | None:
+    """The seconds that a new node has for a job, if this is the clause that `knobs` adds to START."""
+    found = re.search(rf"{LEAVES_AT} is undefined, ?(\d+),", clause)
+    return int(found[1]) if found else None
 
 
 def knobs(pool: Pool, group: Group) -> Iterator[Knob]:

@@ -36,6 +36,8 @@ def test_a_job_too_long_for_an_allocation_starts_none_and_joins_no_node(slurm, p
     jobs = GatedJobs(pool, "endless", more="allowed_execute_duration = 4 * 3600")
     assert [each["cause"] for each in pool.json("plan")["shortfall"]].count("no-match") == 1
     assert not slurm.jobs(":borrowed-") and not jobs.starts()
+    (finding,) = pool.json("why", jobs.cluster)["findings"]
+    assert "end too soon" in finding["message"] and "Lower `allowed_execute_duration`" in finding["fix"]
     pool.tool("condor_rm", jobs.cluster)
 
 
