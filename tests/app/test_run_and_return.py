@@ -149,3 +149,4 @@ def test_when_no_node_can_start_the_run_ends_and_says_why(pools):
     assert (done.returncode, nothing_runs(pool)) == (1, True)
     assert "cannot run" in done.stderr and "/nonexistent/execute" in done.stderr, done.stderr
     assert "nothing has run for" not in done.stderr
+    assert "waiting" not in [job["state"] for job in pool.json("report", "jobs")["jobs"]]

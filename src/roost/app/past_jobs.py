@@ -108,4 +108,6 @@ def _of_runs(runs: Sequence[StoredRun]) -> Iterator[PastJob]:
         if result := run.result():
             note = run.submission
             for job in result.jobs:
-                yield PastJob(job, note.queue, note.user, run.request.name, note.began + result.wall_s)
+                # Only the history knows what became of one that still waited or ran when the run gave up.
+                if job.state not in (JobState.WAITING, JobState.RUNNING):
+                    yield PastJob(job, note.queue, note.user, run.request.name, note.began + result.wall_s)
