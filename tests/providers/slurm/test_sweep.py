@@ -24,7 +24,8 @@ def test_run_brings_htcondor_borrows_nodes_and_leaves_none(slurm, pools):
         queue request_gpus in (0 0 0 1)
         """
     )
-    assert "4 jobs succeeded" in pool.roost("run", "sweep.sub", env={"SBATCH_PARTITION": "closed"}).stderr
+    said = pool.roost("run", "sweep.sub", env={"SBATCH_PARTITION": "closed"}).stderr
+    assert "4 jobs succeeded" in said and "nodes 0" not in said
     outputs = [(pool.directory / f"out.{number}").read_text() for number in range(4)]
     # 10000 stands for no GPU, where a plain job has run on the GPU node.
     assert [text.replace(" 10000", "") for text in outputs] == ["0\n", "1\n", "2\n", "3 CUDA1\n"]

@@ -155,7 +155,9 @@ class RunFollower:
         done -= len(self.tally.dagmen() - self.tally.unended)
         ahead = self.dag.to_do if self.dag else queued.waiting + queued.running
         busy_s = time.monotonic() - (self._first_start or time.monotonic())
-        nodes = sum(node.elastic for node in all_nodes(self._context.state)) if self._judge else None
+        pool = self._context.pool
+        all_here = pool.local and all(map(pool.is_local, pool.elastic_groups))
+        nodes = sum(node.elastic for node in all_nodes(self._context.state)) if all_here else None
         return Headway(
             *(queued.waiting, queued.running, done, queued.held, nodes, self.dag),
             seconds=time.time() - self._run.submission.began,

@@ -22,7 +22,7 @@ class Headway:
     done: int
     held: int
     nodes: int | None
-    """The elastic nodes on this machine; None for a pool that is elsewhere."""
+    """The elastic nodes on this machine; None if the pool, or some of its nodes, are elsewhere."""
     dag: DagCounts | None = None
     seconds: float = 0.0
     left_s: float | None = None
