@@ -1,8 +1,9 @@
-"""Bundles and the scripts that carry them. Nothing here runs `roost-host` beyond its --help."""
+"""Bundles and the scripts that carry them. Nothing here lets `roost-host` touch this machine."""
 
 import json
 import subprocess
 import zipfile
+from importlib.resources import files
 from io import BytesIO
 from pathlib import Path
 
@@ -85,6 +86,24 @@ def test_a_script_leaves_no_copy_of_its_secrets(tmp_path):
 
     assert done.stdout.startswith(b"usage: roost-host")
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(("listed", "said"), [("no", b"reload condor.service\n"), ("yes", b"")])
+def test_a_master_that_the_collector_does_not_list_is_made_to_send_its_ad_again(listed, said, tmp_path):
+    host = f"""
+        scratch=. wait_s=600 listed={listed} looks=0
+        : >refusal
+        condor_config_val() {{ echo ap1; }}
+        has_role() {{ false; }}
+        check_daemons_live() {{ :; }}
+        sleep() {{ [ $((looks += 1)) -lt 30 ] || exit 1; }}
+        is_listed() {{ [ $listed = yes ]; }}
+        systemctl() {{ echo "$@"; listed=yes; }}
+        await_membership
+    """
+    done = sh((files("roost.render") / "host/services.sh").read_text() + host, cwd=tmp_path)
+
+    assert (done.returncode, done.stdout) == (0, said), done.stderr
 
 
 def test_the_host_program_passes_shellcheck():

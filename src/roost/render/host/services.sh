@@ -233,7 +233,7 @@ is_listed() { # KIND
 # condor_master stays up, and exits 0, when its node cannot join. Only the collector knows.
 await_membership() {
     machine=$(condor_config_val FULL_HOSTNAME)
-    deadline=$(($(date +%s) + wait_s)) refusals=0
+    deadline=$(($(date +%s) + wait_s)) refusals=0 misses=0
     kinds=master
     if has_role submit; then kinds="$kinds schedd"; fi
     if has_role execute; then kinds="$kinds startd"; fi
@@ -242,6 +242,10 @@ await_membership() {
             check_daemons_live
             if grep -qE 'AUTHENTICATE|DENIED' "$scratch/refusal"; then refusals=$((refusals + 1)); fi
             if [ "$(date +%s)" -ge $deadline ] || [ $refusals -ge 5 ]; then explain_absence "$kind"; fi
+            # A daemon's first update to a restarted collector is lost with its old session, and its next is
+            # a minute or more away. A reload sends one now.
+            misses=$((misses + 1))
+            if [ "$kind" = master ] && [ $misses = 8 ]; then systemctl reload condor.service 2>/dev/null || :; fi
             sleep 1
         done
     done
