@@ -105,6 +105,13 @@ def test_evict_deletes_before_the_cap_whatever_else_is_wrong():
     assert [(each.instance.id, each.proof) for each in plan.removals] == [(name, Proof.WAIVED)]
 
 
+def test_evict_withdraws_queued_machines_first_whatever_else_is_wrong():
+    situation = budgeted(day=10, over="evict", hour=12, spent=9.99)
+    running, queued = busy(situation), situation.machine(state=InstanceState.QUEUED)
+    plan = situation.plan(view=Unavailable("no collector"), overrides={"a": Override(paused=True)})
+    assert [each.instance.id for each in plan.removals] == [queued, running]
+
+
 def test_nodes_close_while_the_money_still_lasts_for_their_jobs():
     situation = budgeted(day=10, over="evict", hour=1, spent=6)
     name = busy(situation)

@@ -94,13 +94,17 @@ class Purse:
                 yield Closure(node, member.retiring)
 
     def evictions(self) -> list[Removal]:
-        """A hard cap outranks a pause, a person's drain and every doubt about what runs."""
+        """A hard cap outranks a pause, a person's drain and every doubt about what runs.
+
+        Queued machines go too, or they would be granted the room that the others leave.
+        """
         if not (self._hard and self.exhausted):
             return []
         reason = _used_up(self.exhausted)
+        queued = (m for m in self._queued if m.instance and m.instance.state is InstanceState.QUEUED)
         return [
             Removal(member.provider, member.instance, member.node, Proof.WAIVED, reason)
-            for member in self._billed
+            for member in (*queued, *self._billed)
             if member.instance and member.instance.state is not InstanceState.DELETING
         ]
 

@@ -10,6 +10,7 @@ from roost.errors import OutOfQuota, ProviderRefused, ProviderUnavailable
 from roost.model.supply import InstanceState
 from roost.places.listener import SILENT
 from roost.places.place import UpRequest
+from roost.providers.slurm.provider import cancel
 from roost.state.tokens import Issuer
 from roost.state.wiring import record
 from tests.providers.slurm.cluster import Slurm
@@ -67,6 +68,22 @@ def test_a_queued_one_is_withdrawn_and_one_that_has_just_started_is_not(slurm, m
     provider.delete(await_state(provider, InstanceState.QUEUED))
     assert not slurm.jobs("borrowed-waits") and not listed(provider)
     wait_until(lambda: not provider.instances(), "it to leave the list")
+
+
+def test_a_queued_one_is_not_granted_the_room_of_one_that_is_deleted_with_it(slurm, make, monkeypatch):
+    provider = make(size='cpus = 16, memory = "1GiB"')
+    launch(provider, "first")
+    submit(provider, "next")
+    await_state(provider, InstanceState.QUEUED)
+    [queued] = slurm.jobs("borrowed-next")
+
+    def cancel_as_slurm_schedules(cluster, doomed):
+        cancel(cluster, doomed)
+        wait_until(lambda: slurm.jobs().get(queued) != "PENDING", "Slurm to hand the room on")
+
+    monkeypatch.setattr("roost.providers.slurm.provider.cancel", cancel_as_slurm_schedules)
+    provider.delete(provider.instances())
+    assert slurm.tool("squeue", "-t", "all", "-hj", queued, "-o", "%T:%N") == "CANCELLED:"
 
 
 def test_one_that_ends_by_itself_is_reported_until_it_is_deleted(slurm, make):

@@ -107,8 +107,10 @@ class SlurmAllocations:
         queued = [each for each in ours if each.live and states[each.node] in ungranted]
         others = [each for each in ours if each not in queued]
         with self._writing():
+            # In this order, or Slurm would grant the queued ones the room that the others leave.
+            withdrawn = self._withdraw(queued)
             cancel(self._cluster, [each for each in others if each.live])
-            self._forget([*self._withdraw(queued), *others])
+            self._forget([*withdrawn, *others])
 
     def maintain(self) -> None:
         try:
