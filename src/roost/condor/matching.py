@@ -177,7 +177,7 @@ class Matcher:
             return "parallel-universe jobs need nodes with a dedicated scheduler"
         if any(_agree(job, target.ad)[0] for target in sold if target.capacity.holds(request)):
             return "the START policy of every machine type that suits them refuses them"
-        return "no machine type meets their requirements"
+        return "no machine type meets the requirements"
 
 
 def _with_jobs(shape: Shape, groups: Sequence[demand.Waiting]) -> Shape:
@@ -263,9 +263,9 @@ def _too_much(request: Resources, capacities: Sequence[Resources]) -> str:
         )
 
     most = Resources(*map(max, zip(*capacities, strict=True)))
-    for index, (asked, offered) in enumerate(zip(request, most, strict=True)):
+    for asked, offered, asks, has in zip(request, most, spell(request), spell(most), strict=True):
         if asked > offered:
-            return f"they ask for {spell(request)[index]}; the most on any machine is {spell(most)[index]}"
+            return f"the request is for {asks}; the most on any machine is {has}"
     if not any(capacity.holds(request) for capacity in capacities):
         return f"no one machine type has all of {', '.join(spell(request))}"
     return ""
