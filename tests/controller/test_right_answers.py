@@ -8,7 +8,7 @@ from tests.support.waiting import wait_until
 POOL = f"""{HEAD}
 [htcondor.knobs]
 MAX_JOBS_RUNNING = 10000
-LICENCE_LIMIT = 40
+Licence_limit = 40
 
 [groups.workers]
 roles = ["execute"]

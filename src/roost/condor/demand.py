@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
 from roost.condor.ads import Ad, names_in
+from roost.condor.daemon_knobs import DaemonKnobs
 from roost.condor.library import htcondor
 from roost.model.false_starts import FalseStarts
 from roost.model.job_sample import AT_EACH_END, JobSample
@@ -162,12 +163,12 @@ def limits_in_use(schedd: Any) -> Counter[str]:
 
 def limits(negotiator_ad: Any, names: Collection[str], used: Counter[str]) -> dict[str, ConcurrencyLimit]:
     """The ceilings are in the negotiator's configuration, and nowhere else."""
-    knobs = htcondor.RemoteParam(negotiator_ad)
+    knobs = DaemonKnobs(negotiator_ad)
     found = {}
     for name in names:
         family = [f"CONCURRENCY_LIMIT_DEFAULT_{name.partition('.')[0]}"] if "." in name else []
         for knob in (f"{name}_LIMIT", *family, "CONCURRENCY_LIMIT_DEFAULT"):
-            if re.fullmatch(r"\d+(\.\d*)?", value := str(knobs.get(knob.upper(), "")).strip()):
+            if re.fullmatch(r"\d+(\.\d*)?", value := knobs[knob].strip()):
                 found[name] = ConcurrencyLimit(float(value), used[name])
                 break
     return found

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from roost.condor import fit, job_kinds, observe
 from roost.condor.ads import Ad
+from roost.condor.daemon_knobs import DaemonKnobs
 from roost.condor.inquiry import PlainAd, own_schedds
 from roost.condor.library import htcondor
 from roost.condor.park import Candidate, Park, Room
@@ -59,8 +60,8 @@ def log_files(schedd: str) -> tuple[Path | None, Path | None]:
     """SchedLog and ShadowLog. With no name, those of the first schedd that the pool lists."""
     if (ad := _schedd_ad(schedd)) is None:
         return None, None
-    knobs = htcondor.RemoteParam(ad)
-    return Path(knobs.get("SCHEDD_LOG", "")), Path(knobs.get("SHADOW_LOG", ""))
+    knobs = DaemonKnobs(ad)
+    return Path(knobs["SCHEDD_LOG"]), Path(knobs["SHADOW_LOG"])
 
 
 def fit_on_submit_host(schedd: str, job_id: str, start: str) -> fit.Fit | None:
@@ -69,10 +70,10 @@ def fit_on_submit_host(schedd: str, job_id: str, start: str) -> fit.Fit | None:
         return None
     # It knows these of its host, and does not advertise them.
     knobs, cpus, memory_mib = (
-        htcondor.RemoteParam(own),
+        DaemonKnobs(own),
         *(int(Ad(own).number(f"detected{n}")) for n in ("cpus", "memory")),
     )
-    own.update({name: knobs[name.upper()] for name in ("Arch", "OpSys", "OpSysAndVer")})
+    own.update({name: knobs[name] for name in ("Arch", "OpSys", "OpSysAndVer")})
     own.update({"Cpus": cpus, "Memory": memory_mib, "Start": own.lookup(start)})
     host = Ad(own)
     size = Resources(cpus, memory_mib, UNLIMITED_DISK_MIB, 0)

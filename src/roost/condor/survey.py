@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 from roost.condor import observe, slots
 from roost.condor.ads import Ad
 from roost.condor.client import Client
+from roost.condor.daemon_knobs import DaemonKnobs
 from roost.condor.inquiry import PlainAd
 from roost.condor.library import htcondor
 from roost.model.pool_view import Node
@@ -118,8 +119,8 @@ def survey(ask_daemons: bool) -> Survey:
     for kind, ads in (("schedd", schedds), ("startd", list(samples.values()))):
         for ad in ads[: 10 if ask_daemons else 0]:
             with contextlib.suppress(htcondor.HTCondorException):
-                remote = htcondor.RemoteParam(ad.raw)
-                settings[ad.text("name")] = {name: str(remote.get(name, "")) for name in _ASKED[kind]}
+                remote = DaemonKnobs(ad.raw)
+                settings[ad.text("name")] = {name: remote[name] for name in _ASKED[kind]}
 
     nodes = tuple(slots.node(each, "", each[0].text("roostpool")) for each in slots.query(collector, ()))
     ahead_s = _clock_ahead_s(collector)

@@ -32,8 +32,7 @@ def knobs(pool: Pool, group: Group) -> Iterator[Knob]:
     limits = JobLimits.of(pool.jobs)
     if "manager" in group.roles:
         for name, count in limits.licences.items():
-            # The bindings find a daemon's setting only as it is spelled, and it is asked for in capitals.
-            yield Knob(f"{name.upper()}_LIMIT", count, f"For jobs with concurrency_limits = {name}.")
+            yield Knob(f"{name}_LIMIT", count, f"For jobs with concurrency_limits = {name}.")
     if "submit" in group.roles:
         yield from job_defaults.for_tools(pool.jobs)
         yield from job_defaults.for_schedd(pool.jobs)
