@@ -290,6 +290,8 @@ def test_it_works_from_the_users_own_configuration(pool, tmp_path):
     for arguments in (["why", cluster], ["check", "big.sub"]):
         done = roost(*arguments, "--json", cwd=tmp_path, env=own, check=False)
         assert [finding["id"] for finding in json.loads(done.stdout)["findings"]] == ["request-too-large"]
+        assert arguments[0] == "check" or "only where the pool file is" in done.stdout
+    assert "only where the pool file is" not in said(why(pool, cluster)[0])
     assert pool.json("why", cluster, "--ignore", "request-too-large")["findings"] == []
 
 

@@ -14,7 +14,7 @@ from roost.app import strays
 from roost.condor import existing
 from roost.condor.batch import CondorBatch
 from roost.condor.client import Client
-from roost.controller.supervisor import STATE_DIR_VARIABLE
+from roost.controller import supervisor
 from roost.engine import account
 from roost.errors import PoolFileError, RoostError, UsageError
 from roost.model.protocols import Provider
@@ -43,7 +43,7 @@ def chosen_file(file: Path | None) -> Path:
 
 def likely_state(file: Path) -> StateDir:
     """The state directory of a pool file that cannot be loaded."""
-    if named := os.environ.get(STATE_DIR_VARIABLE):
+    if named := os.environ.get(supervisor.STATE_DIR_VARIABLE):
         return StateDir(Path(named).resolve())
     return strays.state_followed_from(file) or applied.likely_state(file)
 
@@ -75,7 +75,9 @@ class Context:
 
     @classmethod
     def of(cls, file: Path, pool: poolfile.Pool) -> Self:
-        state = StateDir(Path(os.environ.get(STATE_DIR_VARIABLE) or pool.state_dir).resolve(), pool.name)
+        state = StateDir(
+            Path(os.environ.get(supervisor.STATE_DIR_VARIABLE) or pool.state_dir).resolve(), pool.name
+        )
         if state.exists:
             state.read()
         return cls(file.absolute(), pool, state)
@@ -125,7 +127,7 @@ class Context:
         return (
             bool(self.pool.with_role("manager"))
             and not self.pool.local
-            and STATE_DIR_VARIABLE not in os.environ
+            and supervisor.STATE_DIR_VARIABLE not in os.environ
         )
 
     @property
@@ -158,6 +160,15 @@ class Context:
     def drivers(self) -> Mapping[str, Driver]:
         """By the name of the kind."""
         return kinds.drivers(self.pool, self.state)
+
+    @property
+    def lacks_controller(self) -> bool:
+        """Whether one should run on this machine, and does not."""
+        if supervisor.running(self.state.root):
+            return False
+        from roost.hosts import controller  # Slow to import, and seldom needed.
+
+        return not controller.is_another_hosts(self.state)
 
     def batch(self, *, learn: bool = False) -> CondorBatch:
         """Use it in a `with`. Only the controller passes `learn`; without it nothing is written."""

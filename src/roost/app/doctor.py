@@ -7,12 +7,10 @@ from pathlib import Path
 from roost.app.context import Context
 from roost.app.own_condor import own_client, own_config, with_account
 from roost.condor.client import Client
-from roost.controller import supervisor
 from roost.doctor.host import examine, pool
 from roost.doctor.why.supply import NO_CONTROLLER
 from roost.engine import account
 from roost.errors import RoostError
-from roost.hosts import controller
 from roost.model.finding import Finding, Rule, Severity
 from roost.places.listener import SILENT, Listener
 from roost.state.tokens import KEY_NAME, Issuer
@@ -105,7 +103,7 @@ def whole_pool(context: Context, listener: Listener = SILENT) -> Iterator[Findin
     effects = ["the pool neither grows nor shrinks"] * bool(described.elastic_groups)
     if keys := described.controller_keys:
         effects.append(f"no node is drained for {', '.join(keys)}")
-    if effects and not supervisor.running(state.root) and not controller.is_another_hosts(state):
+    if effects and context.lacks_controller:
         finding = NO_CONTROLLER(f"No controller runs, so {', and '.join(effects)}.", "`roost up` starts one.")
         yield replace(finding, severity=Severity.WARNING)
     for node in all_nodes(state):

@@ -18,7 +18,6 @@ from roost.condor.batch import CondorBatch
 from roost.condor.bindings import Bindings
 from roost.condor.client import Client
 from roost.condor.observe import node_of
-from roost.controller import supervisor
 from roost.doctor import source
 from roost.doctor.why import node
 from roost.doctor.why.facts import Scaler
@@ -67,7 +66,9 @@ def _inquirer(context: Context | None) -> Iterator[Inquirer]:
             with contextlib.suppress(ProviderError):
                 prospects += [batch.prospect(offering) for offering in provider.offerings()]
         scaler, logs = partial(_scaler, context, batch), partial(_node_logs, context, batch.client)
-        yield Inquirer(batch.bindings, prospects, scaler, batch.client, logs, user_side(context))
+        yield Inquirer(
+            batch.bindings, prospects, scaler, batch.client, logs, user_side(context), has_pool_file=True
+        )
 
 
 def _node_logs(context: Context | None, client: Client, host: str) -> Path | None:
@@ -84,7 +85,7 @@ def _node_logs(context: Context | None, client: Client, host: str) -> Path | Non
 
 def _scaler(context: Context, batch: CondorBatch, jobs: str) -> Scaler:
     tick = context.preview(batch.narrowed(jobs))
-    return Scaler(tick.snapshot, tick.plan, bool(supervisor.running(context.state.root)))
+    return Scaler(tick.snapshot, tick.plan, not context.lacks_controller)
 
 
 def _node_facts(name: str, bindings: Bindings, context: Context | None, listener: Listener) -> node.NodeFacts:

@@ -39,7 +39,7 @@ def _nodes(status: Json) -> Table:
         )
         for node in status["nodes"]
     )
-    return table(["NODE", "GROUP", "MACHINE", "STATE", *numbers, "USERS"], rows, numbers)
+    return table(["NODE", "GROUP", "MACHINE", "STATE", *numbers, "USERS AND NOTES"], rows, numbers)
 
 
 def _jobs(status: Json) -> Table:

@@ -15,12 +15,12 @@ from roost.condor.unsubmitted import Verdicts
 from roost.doctor import dag_file, mismatch, source
 from roost.doctor.dag_file import Dag, DagNode
 from roost.doctor.sandbox.user_side import UserSide
-from roost.model.statements import Statement, StatementKind
 from roost.doctor.scan import brief, macros_in, scan
 from roost.doctor.submit import afs, dag, files, job_limits, lacking, requests, surprises, syntax, words
 from roost.doctor.submit.facts import DryRunJob, SubmitFacts, SubmitHost, command_of
 from roost.doctor.submit.gather import NOT_RUN, gather
 from roost.model.finding import Finding, Rule, Severity
+from roost.model.statements import Statement, StatementKind
 from roost.units import counted
 
 ELSEWHERE = Rule(

@@ -69,6 +69,7 @@ class Case:
     """How the other jobs of its cluster ended."""
     side: UserSide = field(default_factory=UserSide)
     running_by_user: Mapping[str, int] = field(default_factory=dict)
+    has_pool_file: bool = False
 
     @property
     def limits(self) -> JobLimits:

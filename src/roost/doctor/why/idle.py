@@ -83,7 +83,7 @@ def idle(case: Case) -> list[Finding]:
 
 
 def _unseen(case: Case) -> tuple[str, ...]:
-    if case.schedd.text("RoostPool") and not (case.kind.fit and case.kind.fit.for_sale):
+    if case.schedd.text("RoostPool") and not case.has_pool_file:
         return ("Nodes that roost could start are counted only where the pool file is.",)
     return ()
 

@@ -78,6 +78,7 @@ class Inquirer:
     node_logs: Callable[[str], Path | None] = lambda node: None
     """A node's LOG directory, if it is on this machine."""
     side: UserSide = field(default_factory=UserSide)
+    has_pool_file: bool = False
 
     def about(self, job_ids: Sequence[str]) -> list[Finding]:
         constraint = " || ".join(map(_constraint, job_ids))
@@ -176,7 +177,7 @@ class Inquirer:
         shared = Case(
             JobKind(PlainAd({})), time.time(), Traces(), found.schedd, negotiation, scaler, side=self.side
         )
-        shared = replace(shared, running_by_user=found.running_by_user)
+        shared = replace(shared, running_by_user=found.running_by_user, has_pool_file=self.has_pool_file)
         grouped = any(
             kind.job.text("AccountingGroup") or "quota" in kind.job.text("LastRejMatchReason")
             for kind in matched
