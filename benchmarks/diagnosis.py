@@ -1,7 +1,7 @@
 """How long `roost check` and `roost why` take, beside HTCondor's own tools on the same input.
 
-The pool is real: two nodes of 4 cores, full, with 20,000 jobs waiting behind them and a controller running.
-The jobs are first all alike, then all different in their memory request.
+The pool is real: two nodes of 4 cores, full, with 20,000 jobs waiting behind them, and a controller
+that keeps its default pace. The jobs are first all alike, then all different in their memory request.
 """
 
 import argparse
@@ -58,7 +58,7 @@ def measure(scratch, jobs, repeats, queues):
         "check, no pool": timed([ROOST, "check", "job.sub"], alone, repeats, "nothing wrong"),
         "check, queue 1000000000": timed([ROOST, "check", "huge.sub"], alone, repeats, "too-many-jobs"),
     }
-    pool.file.write_text(pool_text(max_nodes=2, cpus=4, idle_timeout="10m"))
+    pool.file.write_text(pool_text(max_nodes=2, cpus=4, idle_timeout="10m").replace('tick = "1s"', ""))
     try:
         pool.roost("up")
         env = {**os.environ, "CONDOR_CONFIG": str(pool.state.client_config)}

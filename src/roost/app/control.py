@@ -92,7 +92,9 @@ class Control:
                 supervisor.announce(self.context.state.root, _TICKING, os.getpid())
                 first = False
             if not self._pace.stopping:
-                self._pace.sleep(loop.interval_s(self.context.pool) - (time.monotonic() - started))
+                self._pace.sleep(
+                    loop.pause_s(self.context.pool, time.monotonic() - started, tick.seconds.observe)
+                )
 
     def _open(self, file: Path | None) -> Context:
         """A controller that restarts while its file is broken must still look after the machines."""

@@ -26,6 +26,11 @@ def interval_s(pool: Pool) -> float:
     return min(longest, _LOCAL_TICK_S) if pool.local else longest
 
 
+def pause_s(pool: Pool, tick_s: float, observing_s: float) -> float:
+    """After a tick. A schedd serves nobody else while it groups a long queue, so it is given a rest."""
+    return max(interval_s(pool) - tick_s, min(2 * observing_s, pool.tick.total_seconds()))
+
+
 class Pace:
     """Sleeps between ticks. SIGUSR1 cuts a sleep short; SIGTERM and SIGINT end the loop after its tick."""
 
