@@ -112,6 +112,13 @@ def test_a_missing_wrapper_is_a_failure_to_start(pool):
     pool.tool("condor_rm", cluster)
 
 
+def told_of_quota(pool, cluster, numbers):
+    """Until its next cycle, the negotiator charges a new match for the whole node."""
+    return wait_until(
+        lambda: numbers in (said := why(pool, cluster).get("share-used-up", "")) and said, numbers
+    )
+
+
 def test_a_groups_quota_with_its_numbers(pool):
     submit(pool, "sound", "accounting_group = physics", "JobStatus == 2")
     for group, numbers in (
@@ -119,10 +126,7 @@ def test_a_groups_quota_with_its_numbers(pool):
         ("chemistry", "GROUP_QUOTA_DYNAMIC_chemistry is 0.01"),
     ):
         cluster = submit(pool, "sound", f"accounting_group = {group}\nrequest_memory = 256MB")
-        said = wait_until(
-            lambda cluster=cluster: why(pool, cluster).get("share-used-up"), "the quota to bind"
-        )
-        assert f"its group, {group}," in said and numbers in said
+        assert f"its group, {group}," in told_of_quota(pool, cluster, numbers)
 
 
 def test_a_node_that_the_schedd_cannot_reach(pool):
