@@ -23,11 +23,11 @@ test: install
 	"$(BIN)/pytest" -n $(JOBS) --dist loadfile --no-loadscope-reorder
 
 test-scenarios: install
-	"$(BIN)/pytest" -m scenarios -n 6 --dist loadfile --no-loadscope-reorder --timeout 900
+	"$(BIN)/pytest" -m scenarios -n 6 --dist loadfile --no-loadscope-reorder --timeout 900 $(ARGS)
 
 # Needs root: it makes test hosts in network namespaces.
 test-hosts: host-images
-	"$(BIN)/pytest" -m hosts -n $(JOBS) --dist loadfile --no-loadscope-reorder --timeout 900
+	"$(BIN)/pytest" -m hosts -n $(JOBS) --dist loadfile --no-loadscope-reorder --timeout 900 $(ARGS)
 
 host-images: install
 	"$(BIN)/python" tests/hosts/images.py
