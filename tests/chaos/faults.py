@@ -131,7 +131,8 @@ class Faults:
         with self._until_logged("not buying: limits.max_cost_per_month"):
             self._set("max_cost_per_month", spent / 2)
         machines = self._machines()
-        with self.work.lasting(3):
+        # A node that was taking a job when the money ran out closes a tick later, and may take some of these.
+        with self.work.lasting(17):
             self._replace_controller(meanwhile=self._delete_databases)
             self._plan_with("budget")
             if bought := self._machines() - machines:
