@@ -15,7 +15,7 @@ from roost.render.knob import string
 
 @dataclass(frozen=True, slots=True)
 class Room:
-    """A machine that would run the job if it were empty."""
+    """What one machine has free now, and who holds the rest."""
 
     name: str
     for_sale: bool

@@ -13,7 +13,7 @@ from roost.render.knob import Knob, config_text, text
 from roost.render.part import Directory, File, Part, Secret, Service
 from roost.render.settings import Wiring
 from roost.render.spec import specs
-from roost.render.systemd import POOL_FILE, PROGRAM
+from roost.render.systemd import POOL_FILE, PROGRAM, UNITS
 from roost.state import StateDir
 from roost.state.directory import FORMAT
 from roost.state.keyring import KEY_NAME, Keyring
@@ -21,7 +21,7 @@ from roost.state.keyring import KEY_NAME, Keyring
 PYTHON = "/opt/roost/venv/bin/python"
 STATE = StateDir(Path("/var/lib/roost/state"))
 UNIT = "roost-controller.service"
-UNIT_FILE = f"/etc/systemd/system/{UNIT}"
+UNIT_FILE = f"{UNITS}/{UNIT}"
 ADMIN_TOKEN = "admin-token"
 KEYRING = Secret("keyring", str(Keyring.path(STATE)), service=UNIT)
 _INSTALL = "roost-install.service"
@@ -135,7 +135,7 @@ def _program(pool: Pool) -> tuple[Part, str]:
             File(f"/opt/roost/{wheel.NAME}", wheel.wheel()),
             File("/opt/roost/constraints.txt", wheel.constraints()),
             File("/opt/roost/install", installer, service=_INSTALL),
-            File(f"/etc/systemd/system/{_INSTALL}", _INSTALL_UNIT, service=_INSTALL),
+            File(f"{UNITS}/{_INSTALL}", _INSTALL_UNIT, service=_INSTALL),
         ),
         services=(Service(_INSTALL),),
     )
