@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from roost.condor import submission
+from roost.condor import progress, submission
 from roost.engine import account
 from roost.state import StateDir
 from roost.state.tokens import Issuer
@@ -111,6 +111,16 @@ def test_on_a_pool_elsewhere_the_files_travel_and_the_job_is_the_users(pool, poo
     )
     assert (ended[0]["User"], ended[0]["JobStatus"]) == (f"{account.name()}@{domain}", 4)
     assert away.roost("run", "--", "cat", "given").stdout == "data"
+
+
+def test_a_job_whose_files_are_being_spooled_waits_and_is_not_given_up_as_held(pool):
+    cluster = pool.submit("executable = /bin/true\nhold = true\nqueue 2")
+    # The real hold lasts a second, which a slow machine would miss.
+    pool.tool("condor_qedit", f"{cluster}.0", "HoldReasonCode", 16)
+    with pool.context.batch() as batch:
+        queued = batch.bindings.call(progress.queued, cluster)
+    pool.tool("condor_rm", cluster)
+    assert (queued.waiting, queued.held) == (1, 1)
 
 
 def test_a_run_outlives_its_terminal_and_is_reported_after_its_pool_has_stopped(pools, monkeypatch, tmp_path):

@@ -20,6 +20,8 @@ from roost.model.pool_view import ConcurrencyLimit, Node, Unavailable
 from roost.render.knob import string
 
 IDLE, RUNNING, REMOVED, DONE, HELD, SENDING, SUSPENDED = range(1, 8)
+SPOOLING_INPUT = 16
+"""The HoldReasonCode of a job whose files are on their way to the submit host."""
 _UNTROUBLED = "(JobStatus == 2 && (NumShadowStarts ?: 0) < 3)"
 
 

@@ -7,18 +7,18 @@ from typing import Any, NamedTuple
 
 from roost.condor import demand, observe, past_jobs
 from roost.condor.ads import Ad
+from roost.condor.inquiry import DONE, HELD, IDLE, SPOOLING_INPUT
 from roost.condor.library import htcondor
 from roost.model.job_result import DagCounts
 from roost.model.supply import offering_key
 
-_IDLE, _DONE, _HELD = 1, 4, 5
 _SCHEDULER_UNIVERSE = 7
 _CRASHED_DAGMAN = 'JobStatus == 1 && ExitCode =?= 4 && regexp("/condor_dagman$", Cmd)'
 _LEAVE_S = 10
 _CLOCK = re.compile(r"\btime\(|\bCurrentTime\b|\bClock(Min|Day)\b", re.IGNORECASE)
 _PROJECTION = [
     *("ClusterId", "DAGManJobId", "JobStatus", "JobUniverse", "NumShadowStarts", "NumJobStarts"),
-    *("PeriodicRelease", "Requirements", "IsNoopJob"),
+    *("PeriodicRelease", "HoldReasonCode", "Requirements", "IsNoopJob"),
 ]
 
 
@@ -26,7 +26,7 @@ class Queued(NamedTuple):
     """How many of one submission's jobs are still in the queue, by state."""
 
     waiting: int
-    """With held jobs that have a rule for their own release."""
+    """With held jobs whose hold ends by itself."""
     running: int
     held: int
     steering: int
@@ -55,25 +55,30 @@ def queued(cluster: int) -> Queued:
     steering, restarts, timed = 0, 0, False
     for job, count in demand.grouped(schedd, only, _PROJECTION):
         status = int(job.number("jobstatus"))
-        if job.number("jobuniverse") == _SCHEDULER_UNIVERSE and status not in (_HELD, _DONE):
+        if job.number("jobuniverse") == _SCHEDULER_UNIVERSE and status not in (HELD, DONE):
             steering += count
             continue
         if past_jobs.is_noop(job):
             steering, timed = steering + count, True
             continue
-        releases_itself = job.expression("periodicrelease") or job.values.get("periodicrelease") is True
-        by_status[_IDLE if status == _HELD and releases_itself else status] += count
-        if status == _IDLE:
+        by_status[IDLE if status == HELD and _releases_itself(job) else status] += count
+        if status == IDLE:
             restarts = max(restarts, int(job.number("numshadowstarts") - job.number("numjobstarts")))
             timed |= bool(_CLOCK.search(job.expression("requirements") or ""))
-    waiting = by_status.pop(_IDLE, 0) + sum(count for _, count in demand.to_come(schedd, [], only))
-    held, _ = by_status.pop(_HELD, 0), by_status.pop(_DONE, 0)
+    waiting = by_status.pop(IDLE, 0) + sum(count for _, count in demand.to_come(schedd, [], only))
+    held, _ = by_status.pop(HELD, 0), by_status.pop(DONE, 0)
     return Queued(waiting, by_status.total(), held, steering, restarts, timed, only)
+
+
+def _releases_itself(job: Ad) -> bool:
+    has_rule = job.expression("periodicrelease") or job.values.get("periodicrelease") is True
+    # The schedd keeps this hold for a second after condor_submit has sent the files and returned.
+    return bool(has_rule) or job.number("holdreasoncode") == SPOOLING_INPUT
 
 
 def pass_over(cluster: int) -> None:
     """Remove the jobs that are marked as done before. The schedd overlooks a mark that is inherited."""
-    marked = f"ClusterId == {cluster} && IsNoopJob =?= true && JobStatus == {_IDLE}"
+    marked = f"ClusterId == {cluster} && IsNoopJob =?= true && JobStatus == {IDLE}"
     schedd = htcondor.Schedd()
     # By id: the constraint would also match a factory's own ad, and remove the jobs that it has yet to make.
     if ids := [f"{cluster}.{job['ProcId']}" for job in schedd.query(marked, ["ProcId"])]:

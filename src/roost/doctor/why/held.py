@@ -5,6 +5,7 @@ import os
 import re
 from pathlib import PurePosixPath
 
+from roost.condor.inquiry import SPOOLING_INPUT
 from roost.doctor.sandbox.contents import inside_scratch, normal
 from roost.doctor.sandbox.outputs import why_unwritten
 from roost.doctor.scan import brief
@@ -94,7 +95,7 @@ def _overused(case: Case) -> Finding | None:
 def held(case: Case) -> Finding:
     job, stage = case.job, stage_of(case.job)
     code, reason = job.number("HoldReasonCode"), job.text("HoldReason")
-    if code == 16:
+    if code == SPOOLING_INPUT:
         return _spooling(case)
     if code in (1, 15):
         why = brief(reason) if code == 1 else "it was submitted with `hold = true`"
