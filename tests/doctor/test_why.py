@@ -12,7 +12,7 @@ import pytest
 from roost.app.why import explain
 from roost.controller import supervisor
 from roost.engine import account, master
-from roost.monitor.decisions import Decision
+from roost.monitor.decisions import RemovedNode
 from roost.monitor.journal import HistoryDatabase, Notes
 from tests.support.pools import HEAD, roost
 from tests.support.waiting import wait_until
@@ -297,8 +297,8 @@ def test_it_works_from_the_users_own_configuration(pool, tmp_path):
 
 def test_a_node_that_the_controller_has_removed_is_told_of(pool):
     now = time.time()
-    removal = Decision(now, "remove", "Removed nodes-gone", "its health check failed")
-    HistoryDatabase(pool.state).save(Notes(began=now, decisions=[removal]), now)
+    removal = RemovedNode("nodes-gone", now, "its health check failed")
+    HistoryDatabase(pool.state).save(Notes(began=now, unsaved_removals=[removal]), now)
     (finding,) = why(pool, "nodes-gone")
     assert "was removed" in finding["message"] and "its health check failed" in finding["message"]
 

@@ -154,3 +154,26 @@ def test_a_nodes_own_condor_off_is_denied(pool):
             "the refusal",
         )
         assert words in found[0].message
+
+
+def test_a_new_collector_that_lists_no_negotiator_does_not_prove_it_down(pools):
+    pool = pools.up(HEAD, controller=False)
+
+    def said():
+        return [each["id"] for each in pool.json("doctor", check=False)["findings"] if "negot" in each["id"]]
+
+    def masters():
+        return pool.tool("condor_status", "-master", "-af", "Name", check=False).stdout
+
+    wait_until(lambda: pool.ads("condor_status", "-negotiator"), "the negotiator's first report")
+    daemons = {each.name(): each for each in pool.processes()}
+    negotiator = daemons["condor_negotiator"]
+    negotiator.suspend()  # Elsewhere it is silent for up to five minutes by itself.
+    try:
+        daemons["condor_collector"].kill()
+        wait_until(masters, "a new collector")
+        assert said() == ["negotiator-unheard"]
+    finally:
+        negotiator.resume()
+    pool.tool("condor_off", "-negotiator")
+    wait_until(lambda: said() == ["negotiator-down"], "its master to say that it has stopped")

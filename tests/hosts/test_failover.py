@@ -72,6 +72,8 @@ def test_the_pool_and_its_overrides_outlive_the_active_manager(network, tmp_path
 
         assert output_of(second, "hostname", node, user="bob") == node.name
         assert negotiating(managers) == [standby]
+        faults = json.loads(site.roost("status", "--json").stdout)["faults"]
+        assert [fault["node"] for fault in faults if fault["daemon"] == "collector"] == [active.name]
         finish_undisturbed(first, node, job)
         wait_for(lambda: factor(standby) == 250, "the new negotiator to have alice's factor", timeout_s=180)
         assert "cloud: pause -> 2" in site.roost("scale", "cloud", "2", "--yes").stdout

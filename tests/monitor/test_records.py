@@ -11,12 +11,13 @@ import time
 import pytest
 
 from roost.condor.activity import Finished
+from roost.controller.act import Action
 from roost.errors import StateUnavailable
 from roost.model.pool_view import Unavailable
 from roost.model.resources import Resources
 from roost.monitor import census, usage
 from roost.monitor.history import Sample, Series
-from roost.monitor.journal import HistoryDatabase, Notes
+from roost.monitor.journal import MOST_REMOVALS, HistoryDatabase, Notes
 from roost.monitor.usage import DAY_S, Amounts, Key
 from roost.state import StateDir
 from tests.support.pools import roost
@@ -102,6 +103,20 @@ def test_charts_and_decisions_outlive_the_controller(tmp_path):
     assert after.history() == before.history()
     assert len(after.history()["hour"]["rows"]) >= 26
     assert [each["action"] for each in after.picture.summary["decisions"]] == ["launch"]
+
+
+def test_each_of_the_newest_removals_is_kept_with_its_reason(tmp_path):
+    names = [f"cloud-{number}" for number in range(MOST_REMOVALS + 1)]
+    together = [Action("remove", name, "it has been idle", (name,)) for name in names[1:]]
+    refused = Action("remove", "kept", "it has been idle", ("kept",), "a job has just started")
+    first = Action("remove", names[0], "it did not join", (names[0],))
+    journal = HistoryDatabase(StateDir(tmp_path))
+    run(tmp_path, tick(actions=[first, refused]))
+    assert journal.removal_of(names[0]) == (names[0], NOON, "it did not join")
+    assert journal.removal_of("kept") is None
+    run(tmp_path, tick(now=NOON + 60, actions=together))
+    assert journal.removal_of(names[1]) == (names[1], NOON + 60, "it has been idle")
+    assert journal.removal_of(names[0]) is None
 
 
 def test_a_failure_that_repeats_is_listed_once(tmp_path):

@@ -26,7 +26,6 @@ from roost.doctor.why.traces import LOG_BYTES, failed_claims
 from roost.errors import ProviderError, RoostError, StateUnavailable
 from roost.model.finding import Finding, Severity
 from roost.model.hostnames import same_host
-from roost.monitor.decisions import removal_of
 from roost.monitor.journal import HistoryDatabase
 from roost.places.listener import SILENT, Listener
 from roost.this_machine.node import all_nodes
@@ -109,7 +108,7 @@ def _node_facts(name: str, bindings: Bindings, context: Context | None, listener
             facts, instance=next((each for each in instances if each.id == label), None), group=group
         )
         with contextlib.suppress(StateUnavailable):
-            if removal := removal_of(label, HistoryDatabase(context.state).decisions()):
+            if not startd.node and (removal := HistoryDatabase(context.state).removal_of(label)):
                 facts = replace(facts, removal=(removal.time, removal.reason))
         if here := next((each for each in all_nodes(context.state) if each.id == label), None):
             facts = replace(facts, complaint=here.complaint(), group=here.record().get("group", ""))

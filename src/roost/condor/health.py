@@ -24,7 +24,6 @@ MOST_LOGS = 8
 """Hosts that fail together mostly fail alike, and a log can be 10 MB."""
 _FETCH_S = 10
 _STARTS_WITHIN_S = 20
-_ALL_HEARD_WITHIN_S = 300
 _LONGEST_CAUSE = 300
 _BANNER = " STARTING UP"
 _DAEMONS = ("startd", "schedd", "negotiator")
@@ -83,7 +82,7 @@ def _suspects(master: Ad, ads: dict[tuple[str, str], list[Ad]], listening: float
         own = [ad for ad in ads[daemon, host] if since and ad.number("daemonstarttime", since) >= since - 1]
         if own and (daemon != "startd" or not all(map(_useless, own))):
             continue
-        all_heard = since > listening or now - listening > _ALL_HEARD_WITHIN_S
+        all_heard = since > listening or now - listening > observe.ALL_HEARD_WITHIN_S
         problem = ""
         if not since:
             problem = "is not running"

@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -92,6 +93,8 @@ class Negotiation:
     users: Mapping[str, UserShare] = field(default_factory=dict)
     limits: Mapping[str, ConcurrencyLimit] = field(default_factory=dict)
     cycle_s: float = 60
+    unheard: bool = False
+    """The trouble may only be that a collector which has just started has yet to hear of it."""
 
 
 def own_schedds() -> list[Any]:
@@ -163,9 +166,15 @@ def queued(constraints: Sequence[str]) -> list[bool]:
 
 def negotiation(limits: Sequence[str] = ()) -> Negotiation:
     """An ad outlives its negotiator by minutes, so the negotiator itself is asked."""
-    collector = observe.collector()[0]
-    trouble = "none is listed in the collector"
-    for ad in sorted(collector.query(htcondor.AdType.Negotiator), key=lambda ad: -ad["LastHeardFrom"]):
+    collector, started = observe.collector()
+    trouble, listed = "none is listed in the collector", collector.query(htcondor.AdType.Negotiator)
+    if not listed and time.time() - started < observe.ALL_HEARD_WITHIN_S:
+        masters = collector.query(
+            htcondor.AdType.Master, "NEGOTIATOR_StartTime >= 0", ["NEGOTIATOR_StartTime"]
+        )
+        stopped = masters and not any(master["NEGOTIATOR_StartTime"] for master in masters)
+        return Negotiation(trouble, unheard=not stopped)
+    for ad in sorted(listed, key=lambda ad: -ad["LastHeardFrom"]):
         try:
             accounts = [Ad(account) for account in htcondor.Negotiator(ad).getPriorities()]
         except htcondor.HTCondorException:

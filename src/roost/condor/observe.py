@@ -16,6 +16,8 @@ from roost.model.patience import SHORT_QUEUE, Sweep, SweepRun
 from roost.model.pool_view import ConcurrencyLimit, Node, PoolView, Queue
 from roost.render.knob import digest, string
 
+ALL_HEARD_WITHIN_S = 300
+"""By default a daemon reports this often, so a younger collector may not know of it."""
 _MOST_LIMITS = 500
 _ALIVE = "time() - LastHeardFrom <= (ClassAdLifetime ?: 900)"
 

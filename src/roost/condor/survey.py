@@ -15,7 +15,7 @@ from roost.condor.client import Client
 from roost.condor.daemon_knobs import DaemonKnobs
 from roost.condor.inquiry import PlainAd
 from roost.condor.library import htcondor
-from roost.model.pool_view import Node
+from roost.model.pool_view import DaemonFault, Node
 
 CLOCK_TOLERANCE_S = 60
 _DEFAULT_PORT = 9618
@@ -60,16 +60,33 @@ def _last_words(debug: str) -> str:
     return next((line for line in reversed(lines) if line.strip()), "no answer")
 
 
-def knock(client: Client, address: str, right: str) -> Knock:
+def _reach(address: str) -> tuple[str, str]:
+    """The collector's address as HTCondor's tools take it; or "", and why no connection can be made."""
     try:
         parts = urlsplit("//" + address.strip("<>"))
         with socket.create_connection((parts.hostname, parts.port or _DEFAULT_PORT), _CONNECT_S) as line:
             host, port = line.getpeername()[:2]
     except (OSError, ValueError) as error:
-        return Knock(address, getattr(error, "strerror", None) or str(error), right)
-    target = (
-        f"<{f'[{host}]' if ':' in host else host}:{port}?{parts.query or 'alias=' + str(parts.hostname)}>"
-    )
+        return "", getattr(error, "strerror", None) or str(error)
+    query = parts.query or f"alias={parts.hostname}"
+    return f"<{f'[{host}]' if ':' in host else host}:{port}?{query}>", ""
+
+
+def lost_managers() -> list[DaemonFault]:
+    """Those that cannot be reached, where others hide the loss. Runs in the bindings' process."""
+    addresses = observe.collector_addresses()
+    failures = {address: _reach(address)[1] for address in addresses} if len(addresses) > 1 else {}
+    return [
+        DaemonFault(address.removesuffix(f":{_DEFAULT_PORT}"), "collector", "cannot be reached", failure)
+        for address, failure in failures.items()
+        if failure
+    ]
+
+
+def knock(client: Client, address: str, right: str) -> Knock:
+    target, failure = _reach(address)
+    if failure:
+        return Knock(address, failure, right)
     # Only the handshake, which the tool prints when debugging, says whose tokens the collector takes.
     done = client.run("condor_ping", "-debug:D_SECURITY:2", "-address", target, right, timeout=30)
     answer = done.stderr.partition("server responded with:")[2]

@@ -83,7 +83,7 @@ class Node:
 
 
 class DaemonFault(NamedTuple):
-    """A daemon that crashes or offers nothing, on a host whose master is in the pool."""
+    """A daemon that crashes, offers nothing or cannot be reached."""
 
     node: str
     """As `Node.name`."""

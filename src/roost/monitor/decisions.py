@@ -2,13 +2,13 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
 from typing import NamedTuple
 
 from roost.controller.act import Action
 from roost.controller.tick import Tick
 from roost.units import counted
 
+_LONGEST_REASON = 500
 _DONE = {"launch": "Started", "remove": "Removed", "reopen": "Reopened", "close": "Closed"}
 _NOT_DONE = {
     "launch": "Could not start",
@@ -29,6 +29,14 @@ class Decision(NamedTuple):
     reason: str
 
 
+class RemovedNode(NamedTuple):
+    """When and why the controller removed one node."""
+
+    node: str
+    time: float
+    reason: str
+
+
 def of_tick(tick: Tick) -> list[Decision]:
     """Nodes that had the same done to them for the same reason share one decision."""
     alike: dict[tuple[str | None, ...], list[Action]] = defaultdict(list)
@@ -38,9 +46,11 @@ def of_tick(tick: Tick) -> list[Decision]:
     return [_merged(round(tick.snapshot.now, 3), actions) for actions in alike.values()]
 
 
-def removal_of(node: str, decisions: Iterable[Decision]) -> Decision | None:
-    """None too if it went together with others, since such a decision names no node."""
-    return next((each for each in decisions if each.summary == f"{_DONE['remove']} {node}"), None)
+def removals_of(tick: Tick) -> list[RemovedNode]:
+    done = (action for action in tick.actions if action.verb == "remove" and not action.failure)
+    return [
+        RemovedNode(action.subject, tick.snapshot.now, action.reason[:_LONGEST_REASON]) for action in done
+    ]
 
 
 def _merged(time: float, actions: list[Action]) -> Decision:
@@ -50,7 +60,7 @@ def _merged(time: float, actions: list[Action]) -> Decision:
         what = f"{nodes:,} \N{MULTIPLICATION SIGN} {machine} in {group if zone == 'local' else zone}"
     else:
         what = first.subject if nodes <= 1 else counted(nodes, "node")
-    reason = (first.failure or first.reason)[:500]
+    reason = (first.failure or first.reason)[:_LONGEST_REASON]
     if len(actions) > 1:
         reason = re.sub(r"^it ", "each ", reason)
     if first.failure:

@@ -16,7 +16,7 @@ from pydantic import TypeAdapter, ValidationError
 from roost.condor.activity import HistoryGap
 from roost.errors import StateUnavailable
 from roost.monitor.charges import Charge, ChargeKey
-from roost.monitor.decisions import Decision
+from roost.monitor.decisions import Decision, RemovedNode
 from roost.monitor.history import RANGES, Sample, Series
 from roost.monitor.usage import DAY_S, Amounts, Key, day_of
 from roost.state import StateDir
@@ -27,6 +27,7 @@ T = TypeVar("T")
 
 FORMAT = 1
 MOST_DECISIONS = 30
+MOST_REMOVALS = 10_000
 DAYS_KEPT = 400
 """Older days are merged into months."""
 MONTHS_KEPT_S = 3653 * DAY_S
@@ -86,12 +87,16 @@ _TABLES = (
     "CREATE TABLE origin (began REAL)",
     f"PRAGMA user_version = {FORMAT}",
 )
-# A file of the same format may lack these. Its time until then is a gap of no queue in particular.
-_CHARGE_TABLES = (
-    _CHARGES.definition,
-    "CREATE TABLE gaps (queue TEXT, since REAL, until REAL)",
-    "INSERT INTO gaps SELECT '', began, strftime('%s') FROM origin",
-)
+_LATER_TABLES = {
+    "charges": (
+        _CHARGES.definition,
+        "CREATE TABLE gaps (queue TEXT, since REAL, until REAL)",
+        # The file's time until now is a gap of no queue in particular.
+        "INSERT INTO gaps SELECT '', began, strftime('%s') FROM origin",
+    ),
+    "removals": ("CREATE TABLE removals (node TEXT, time REAL, reason TEXT)",),
+}
+"""Tables that a file of the same format may lack, each with the statements that add it."""
 
 
 class DamagedHistory(StateUnavailable):
@@ -114,6 +119,7 @@ class Notes:
     unsaved_usage: dict[Key, Amounts] = field(default_factory=dict)
     unsaved_charges: dict[ChargeKey, Charge] = field(default_factory=dict)
     unsaved_gaps: list[HistoryGap] = field(default_factory=list)
+    unsaved_removals: list[RemovedNode] = field(default_factory=list)
     saved: float = 0.0
 
 
@@ -137,6 +143,12 @@ class HistoryDatabase:
     def decisions(self) -> list[Decision]:
         with self._open("ro") as database:
             return _rows(database, "decisions", Decision)
+
+    def removal_of(self, node: str) -> RemovedNode | None:
+        with self._open("ro") as database:
+            return next(
+                iter(_rows(database, "removals WHERE node = ? ORDER BY time", RemovedNode, node)), None
+            )
 
     def usage(self, by: Sequence[str], since: str = "", until: str = "9") -> list[tuple[Key, Amounts]]:
         """Totals for each value of the `Key` fields in `by`. A merged month counts as its first day."""
@@ -167,7 +179,8 @@ class HistoryDatabase:
         except DamagedHistory as error:
             self.set_aside(error)
             self._save(notes, now)
-        notes.unsaved_usage, notes.unsaved_charges, notes.unsaved_gaps, notes.saved = {}, {}, [], now
+        notes.unsaved_usage, notes.unsaved_charges, notes.saved = {}, {}, now
+        notes.unsaved_gaps, notes.unsaved_removals = [], []
 
     def set_aside(self, damage: DamagedHistory) -> None:
         with _translated(self.path):
@@ -185,6 +198,9 @@ class HistoryDatabase:
             _replace(database, "decisions", notes.decisions)
             _replace(database, "cursors", list(notes.cursors.items()))
             _insert(database, "INSERT INTO gaps", notes.unsaved_gaps)
+            _insert(database, "INSERT INTO removals", notes.unsaved_removals)
+            oldest = f"rowid <= (SELECT max(rowid) FROM removals) - {MOST_REMOVALS}"
+            database.execute(f"DELETE FROM removals WHERE {oldest}")
             _USAGE.add(database, notes.unsaved_usage)
             _CHARGES.add(database, notes.unsaved_charges)
             for table in (_USAGE, _CHARGES) if day_of(now) != day_of(notes.saved) else ():
@@ -199,8 +215,11 @@ class HistoryDatabase:
             with closing(connect(self.path, mode if there else "memory")) as database:
                 database.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
                 found = format_of(database, self.path, FORMAT)
-                charged = database.execute("SELECT 1 FROM sqlite_master WHERE name = 'charges'").fetchone()
-                for statement in (*(_TABLES if found < 1 else ()), *(() if charged else _CHARGE_TABLES)):
+                has = {name for (name,) in database.execute("SELECT name FROM sqlite_master")}
+                lacking = (
+                    each for name, adding in _LATER_TABLES.items() if name not in has for each in adding
+                )
+                for statement in (*(_TABLES if found < 1 else ()), *lacking):
                     if writing:
                         database.execute(statement)
                     elif not statement.startswith("PRAGMA"):
@@ -222,9 +241,9 @@ def _translated(path: Path) -> Iterator[None]:
         raise DamagedHistory(f"{path} is damaged ({str(error).splitlines()[0][:100]})", fix) from None
 
 
-def _rows(database: sqlite3.Connection, source: str, kind: type[T]) -> list[T]:
+def _rows(database: sqlite3.Connection, source: str, kind: type[T], *parameters: str) -> list[T]:
     """SQLite keeps no checksums, so each value's type is checked."""
-    rows = database.execute(f"SELECT * FROM {source}").fetchall()
+    rows = database.execute(f"SELECT * FROM {source}", parameters).fetchall()
     return TypeAdapter(list[kind]).validate_python(rows) if rows else []  # type: ignore[valid-type]
 
 

@@ -7,7 +7,7 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from roost.condor import activity, health
+from roost.condor import activity, health, survey
 from roost.condor.batch import CondorBatch
 from roost.condor.bindings import Bindings
 from roost.condor.client import Client
@@ -42,7 +42,7 @@ def details(batch: CondorBatch, view: PoolView) -> Details:
     """Read at once, for a command that has no `Reader`."""
     found = Details()
     try:
-        found = found._replace(faults=health.faults(batch.client, batch.bindings))
+        found = found._replace(faults=_faults(batch.client, batch.bindings))
     except BatchUnavailable as error:
         found = found._replace(troubles=(("health of daemons", str(error)),))
     try:
@@ -50,6 +50,10 @@ def details(batch: CondorBatch, view: PoolView) -> Details:
         return found if view.silent_queues else found._replace(jobs=batch.bindings.call(activity.activity))
     except BatchUnavailable as error:
         return found._replace(troubles=(*found.troubles, ("list of jobs", str(error))))
+
+
+def _faults(client: Client, bindings: Bindings) -> list[DaemonFault]:
+    return [*health.faults(client, bindings), *bindings.call(survey.lost_managers)]
 
 
 class JobPoller:
@@ -104,7 +108,7 @@ class JobPoller:
     def _read_faults(self) -> float:
         self._bindings.call(activity.load)
         started = time.monotonic()
-        self._recorder.take_faults(health.faults(self._client, self._bindings))
+        self._recorder.take_faults(_faults(self._client, self._bindings))
         return time.monotonic() - started
 
     def _read_activity(self) -> float:

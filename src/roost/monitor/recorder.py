@@ -18,7 +18,7 @@ from roost.controller.tick import Seconds, Tick
 from roost.errors import StateUnavailable
 from roost.model.pool_view import DaemonFault
 from roost.monitor import charges, decisions, picture, usage
-from roost.monitor.journal import MOST_DECISIONS, DamagedHistory, HistoryDatabase, Notes
+from roost.monitor.journal import MOST_DECISIONS, MOST_REMOVALS, DamagedHistory, HistoryDatabase, Notes
 from roost.monitor.picture import Picture
 from roost.poolfile import Pool
 
@@ -142,6 +142,8 @@ class Recorder:
         fresh = [each for each in made if (each.summary, each.reason) not in self._failures]
         self._failures = {(each.summary, each.reason) for each in made if each.action == "failure"}
         self.notes.decisions = [*fresh, *self.notes.decisions][:MOST_DECISIONS]
+        removals = [*self.notes.unsaved_removals, *decisions.removals_of(seen.tick)]
+        self.notes.unsaved_removals = removals[-MOST_REMOVALS:]
         self._seen = seen, taken
         self._publish()
         if fresh or abs(now - self.notes.saved) >= _SAVE_EVERY_S:

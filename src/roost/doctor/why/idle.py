@@ -18,6 +18,9 @@ from roost.model.resources import Resources
 from roost.units import counted
 
 NEGOTIATOR_DOWN = Rule("negotiator-down", Severity.ERROR, "No negotiator answers, so no job is matched.")
+NEGOTIATOR_UNHEARD = Rule(
+    "negotiator-unheard", Severity.NOTE, "The collector is too new to tell whether a negotiator runs."
+)
 NO_NODES = Rule("no-nodes", Severity.WARNING, "The pool has no execute node at present.")
 BUSY = Rule("nodes-busy", Severity.NOTE, "The job fits, once running jobs make room.")
 CLOSED = Rule(
@@ -38,6 +41,9 @@ _OFFERED_PER_CYCLE = 20
 
 
 def negotiator_down(subject: str, negotiation: Negotiation) -> Finding:
+    if negotiation.unheard:
+        message = "The collector has just started, and has not heard from a negotiator yet."
+        return NEGOTIATOR_UNHEARD(message, "Ask again in a few minutes.")
     message = f"{subject} because the negotiator is down: {negotiation.trouble}."
     fix = "On the manager, `condor_on -negotiator` starts it, and NegotiatorLog says why it stopped."
     return NEGOTIATOR_DOWN(message, fix)
