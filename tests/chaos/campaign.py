@@ -21,7 +21,6 @@ max_cost_per_month = {AMPLE_BUDGET}
 patience = "0s"
 [htcondor]
 knobs.PERIODIC_EXPR_INTERVAL = 5
-knobs.CCB_RECONNECT_TIME = 5  # Or Slurm's nodes are out of reach for a minute after a collector's death.
 """
 
 

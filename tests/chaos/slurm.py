@@ -36,7 +36,7 @@ class RunningSlurm(cluster.Slurm):
     def tables(self):
         """The head, the provider and the group `borrowed`."""
         size = f'cpus = {CPUS}, memory = "1GiB", price = {PRICE}'
-        return self.pool_text(self.group(size=size), provider=self.login)
+        return self.pool_text(self.group(size=size), cluster.AS_IF_APART, provider=self.login)
 
     def nodes(self):
         """Those whose batch script runs. This asks no daemon, so a frozen one does not stop it."""

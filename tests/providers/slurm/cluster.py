@@ -17,6 +17,11 @@ from tests.support.pools import HEAD
 from tests.support.waiting import wait_until
 
 PATH = f"{os.environ['PATH']}:/usr/sbin"
+AS_IF_APART = """
+[groups.borrowed.knobs]
+"STARTD.USE_SHARED_PORT" = false  # As nodes have it where the manager is another machine.
+CCB_RECONNECT_TIME = 2  # Or they call a restarted collector only after a minute.
+"""
 CONFIG = """
 ClusterName=test
 SlurmctldHost=localhost(127.0.0.1)

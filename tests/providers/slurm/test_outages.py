@@ -5,6 +5,7 @@ import signal
 import pytest
 
 from roost.controller import supervisor
+from tests.providers.slurm.cluster import AS_IF_APART
 from tests.providers.slurm.jobs import GatedJobs
 from tests.support.waiting import wait_until
 
@@ -40,3 +41,24 @@ def test_jobs_run_once_through_every_outage_and_idle_nodes_end_by_themselves(slu
         assert [job["NumJobStarts"] for job in jobs.finish()] == [1]
     wait_until(lambda: not slurm.jobs(), "the nodes to end by themselves")
     assert list(slurm.jobs(states="all").values()).count("COMPLETED") >= 3
+
+
+def test_a_node_is_reached_again_once_a_collector_that_has_forgotten_it_is_back(slurm, pools):
+    """As when it dies just after the node has called it. The node then gets a new address."""
+    group = slurm.group(most=1, idle="10m")
+    pool = pools.up(slurm.pool_text(group, AS_IF_APART))
+    # A collector numbers its callers from 1, so only a second node's address changes.
+    before = GatedJobs(pool, "before")
+    before.await_starts(1)
+    slurm.tool("scancel", *slurm.jobs())
+    before.await_starts(2)
+    before.finish()
+    node = list(slurm.jobs())
+    [collector] = (each for each in pool.processes() if each.name() == "condor_collector")
+    [known_nodes] = pool.state.nodes.glob("*/spool/*.ccb_reconnect")
+    known_nodes.unlink()
+    collector.kill()
+    jobs = GatedJobs(pool, "after")
+    wait_until(jobs.starts, "a job to start on the same node")
+    jobs.finish()
+    assert list(slurm.jobs()) == node

@@ -10,8 +10,8 @@ from roost.errors import OutOfQuota, PoolFileError, ProviderRefused, ProviderUna
 from roost.providers import kinds
 from roost.providers.slurm import refusals
 from roost.providers.slurm.allocations import Allocation
-from roost.providers.slurm.batch_job import sbatch_options
-from roost.providers.slurm.cluster import ScriptOutput
+from roost.providers.slurm.batch_job import BatchJob, sbatch_options
+from roost.providers.slurm.cluster import Cluster, ScriptOutput
 from roost.providers.slurm.listing import Listing
 from roost.providers.slurm.tables import request_of
 from roost.state import StateDir
@@ -40,6 +40,16 @@ def options(pool_text):
 def test_the_example_asks_for_what_it_says():
     wanted = {"--partition=main", "--account=physics", "--time=2880", "--cpus-per-task=32", "--mem=122880M"}
     assert wanted < set(options(example_text("slurm")))
+
+
+@pytest.mark.parametrize(("manager", "apart"), [("cm.example.org", True), ("127.0.0.1", False)])
+def test_a_startd_calls_the_collector_itself_unless_they_share_a_machine(manager, apart, tmp_path):
+    attached = f'schema = 1\nname = "test"\nhtcondor.collectors = ["{manager}"]\nhtcondor.token_file = "t"\n'
+    pool = kinds.parse(attached + text()[text().index("[providers.hpc]") :], tmp_path / "pool.toml")
+    state = StateDir(tmp_path / ".roost")
+    state.create()
+    job = BatchJob.of(Cluster(pool, state, "hpc"), "borrowed", pool.groups["borrowed"].machines[0])
+    assert ("\nSTARTD.USE_SHARED_PORT = False\n" in job.script) is apart
 
 
 def test_a_sites_way_to_ask_for_memory_and_gpus_replaces_ours():

@@ -87,6 +87,10 @@ def _knobs(pool: Pool, known: Wiring, offering: Offering) -> Iterator[Knob]:
     yield from local.directories(_LATER)
     if all(address.startswith(("127.", "localhost")) for address in known.collectors):
         yield from local.loopback()
+    else:
+        # Not on the collector's own machine: the startd would take it for a relative, and lose its first ad.
+        reason = "Or it learns the address that a restarted collector gives it up to ten minutes late."
+        yield Knob("STARTD.USE_SHARED_PORT", False, reason)
     yield from execute.identity("$(RoostAllocatedNode)", pool.domain)
     yield from execute.offered(offering)
     yield Knob("SEC_DEFAULT_AUTHENTICATION_METHODS", "IDTOKENS", "Other accounts here are strangers.")
