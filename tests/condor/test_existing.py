@@ -51,6 +51,8 @@ NEGOTIATOR_INTERVAL = 2
 NEGOTIATOR_CYCLE_DELAY = 1
 NEGOTIATOR_MIN_INTERVAL = 1
 SCHEDD_INTERVAL = 5
+# Or the schedd and the negotiator may call each other at once, and both hang for half a minute.
+SCHEDD_SEND_RESCHEDULE = False
 """
 POOL = """
 schema = 1
