@@ -8,6 +8,10 @@ import time
 
 import pytest
 
+from roost.app.run import run
+from roost.app.runs import follow
+from roost.app.runs.request import RunRequest
+from roost.app.runs.result import RunListener
 from roost.condor import progress, submission
 from roost.engine import account
 from roost.state import StateDir
@@ -121,6 +125,20 @@ def test_a_job_whose_files_are_being_spooled_waits_and_is_not_given_up_as_held(p
         queued = batch.bindings.call(progress.queued, cluster)
     pool.tool("condor_rm", cluster)
     assert (queued.waiting, queued.held) == (1, 1)
+
+
+def test_a_wait_that_the_scaler_cannot_explain_gets_the_answer_of_why(pool, monkeypatch):
+    class Admin(RunListener):
+        def found(self, findings):
+            told.extend(finding.id for finding in findings)
+            pool.tool("condor_on", "-negotiator")
+
+    told = []
+    monkeypatch.setattr(follow, "EXPLAIN_AFTER_S", 2)
+    pool.tool("condor_off", "-negotiator")
+    wait_until(lambda: "negotiator-down" in pool.roost("doctor", check=False).stdout, "that to be known")
+    result = run(RunRequest(command=("true",), directory=pool.directory), pool.context, Admin())
+    assert (told, result.exit_status) == (["negotiator-down"], 0)
 
 
 def test_a_run_outlives_its_terminal_and_is_reported_after_its_pool_has_stopped(pools, monkeypatch, tmp_path):

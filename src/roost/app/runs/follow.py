@@ -3,6 +3,7 @@
 import contextlib
 import time
 
+from roost.app import why
 from roost.app.context import Context
 from roost.app.runs.record import StoredRun
 from roost.app.runs.result import Headway, RunListener
@@ -23,7 +24,7 @@ _LOCAL_QUERY_EVERY_S, _REMOTE_QUERY_EVERY_S = 1, 2
 _REST_FACTOR = 20
 """After a query, this many times its length passes before the next, which spares a busy schedd."""
 _LONGEST_REST_S = 10
-_EXPLAIN_AFTER_S = 60
+EXPLAIN_AFTER_S = 60
 
 
 class OutputTail:
@@ -53,6 +54,7 @@ class RunFollower:
         self._call = batch.bindings.call
         self._inquirer = Inquirer(batch.bindings)
         self._listener = listener
+        # A pool elsewhere may yet start a node, so its jobs are never given up on.
         self._judge = StallJudge(context, batch, listener) if context.pool.local else None
         self.tally = JobTally(run, batch.bindings)
         self.dag: DagCounts | None = None
@@ -89,7 +91,7 @@ class RunFollower:
             silent_s, state = time.monotonic() - self._answered, self._context.state
             if self._judge and (silent_s > UNEXPLAINED_S or not local_pool.is_up(state)):
                 raise
-            if silent_s > _EXPLAIN_AFTER_S and not self._explained:
+            if silent_s > EXPLAIN_AFTER_S and not self._explained:
                 self._listener.say("Waiting: the submit host does not answer")
                 self._explained = True
             self._query_due = time.monotonic() + _REMOTE_QUERY_EVERY_S
@@ -124,7 +126,7 @@ class RunFollower:
             return False
         if queued.waiting:
             self.why = self._judge.why_stuck(queued) if self._judge else ""
-            if stalled_s > _EXPLAIN_AFTER_S and not (self._explained or self.why):
+            if stalled_s > EXPLAIN_AFTER_S and not (self._explained or self.why):
                 self._explain()
             return bool(self.why)
         if not queued.steering:
@@ -172,11 +174,14 @@ class RunFollower:
             self._warned = True
 
     def _explain(self) -> None:
-        """A pool elsewhere may yet start a node, so its jobs are never given up on; the user is told why."""
+        """Tell the user what `why` finds, unless they have been given a reason for the wait already."""
         self._explained = True
-        if not self._judge:
-            with contextlib.suppress(RoostError):
-                self._listener.found(self._inquirer.about([str(self._run.cluster)]))
+        jobs = [str(self._run.cluster)]
+        with contextlib.suppress(RoostError):
+            if not self._judge:
+                self._listener.found(self._inquirer.about(jobs))
+            elif not self._judge.has_given_reason:
+                self._listener.found(why.explain(self._context, jobs))
 
 
 def time_left_s(busy_s: float, done: int, running: int, unended: int) -> float | None:

@@ -32,6 +32,10 @@ class StallJudge:
         self._patient = ""
         self._judged = self._progressed = time.monotonic()
 
+    @property
+    def has_given_reason(self) -> bool:
+        return bool(self._said)
+
     def note_progress(self) -> None:
         self._patient, self._progressed = "", time.monotonic()
 
