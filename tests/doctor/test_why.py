@@ -320,6 +320,8 @@ def test_a_negotiator_that_is_down_but_still_listed(pool):
     processes = {
         process.name(): process for process in master.processes([master.Master(pool.state.nodes / "head-1")])
     }
+    brief = "LastNegotiationCycleDuration0 < 2"  # One with long cycles is taken at its ad's word.
+    wait_until(lambda: pool.ads("condor_status", "-negotiator", "-constraint", brief), "a short cycle")
     processes["condor_master"].send_signal(signal.SIGSTOP)
     try:
         processes["condor_negotiator"].kill()

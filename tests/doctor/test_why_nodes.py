@@ -1,16 +1,18 @@
 """Nodes that have joined and run nothing, each with a fault of its own, on real daemons."""
 
+import contextlib
 from dataclasses import replace
 
 import pytest
 
 from roost.app.doctor import examine_node
 from roost.app.why import explain
+from roost.condor import inquiry
 from roost.controller import supervisor
 from roost.engine import master
 from tests.doctor.jobs import Project
 from tests.doctor.jobs import said as said_in
-from tests.support.pools import HEAD
+from tests.support.pools import HEAD, pool_text
 from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.scenarios
@@ -177,3 +179,22 @@ def test_a_new_collector_that_lists_no_negotiator_does_not_prove_it_down(pools):
         negotiator.resume()
     pool.tool("condor_off", "-negotiator")
     wait_until(lambda: said() == ["negotiator-down"], "its master to say that it has stopped")
+
+
+def test_a_negotiator_in_a_long_cycle_is_neither_waited_for_nor_called_down(pools):
+    text = pool_text(idle_timeout="10m").replace("{ max", "{ min = 1, max")
+    pool = pools.up(f"{text}\n[htcondor.knobs]\nNEGOTIATOR_TIMEOUT = 3\n")
+    supervisor.stop(pool.state.root)
+    pool.submit("executable = /bin/true\nrequirements = false\nqueue")
+    users = ("condor_status", "-any", "-constraint", "IsAccountingGroup =?= false")
+    [user] = wait_until(lambda: pool.ads(*users), "the user to be known")
+    daemons = {each.name(): each for each in pool.processes()}
+    long = ("condor_status", "-negotiator", "-constraint", "LastNegotiationCycleDuration0 >= 2")
+    with contextlib.ExitStack() as frozen, pool.context.batch() as batch:
+        frozen.callback(daemons["condor_schedd"].resume)
+        frozen.callback(daemons["condor_negotiator"].resume)
+        daemons["condor_schedd"].suspend()
+        wait_until(lambda: pool.ads(*long), "a cycle that waits for the schedd")
+        daemons["condor_negotiator"].suspend()
+        negotiation = batch.bindings.call(inquiry.negotiation)
+    assert (negotiation.trouble, list(negotiation.users)) == ("", [user["Name"]])

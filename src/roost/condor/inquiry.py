@@ -23,6 +23,7 @@ from roost.render.knob import string
 IDLE, RUNNING, REMOVED, DONE, HELD, SENDING, SUSPENDED = range(1, 8)
 SPOOLING_INPUT = 16
 """The HoldReasonCode of a job whose files are on their way to the submit host."""
+_LONG_CYCLE_S = 2
 _UNTROUBLED = "(JobStatus == 2 && (NumShadowStarts ?: 0) < 3)"
 
 
@@ -164,8 +165,19 @@ def queued(constraints: Sequence[str]) -> list[bool]:
     return [any(schedd.query(each, ["ClusterId"], limit=1) for schedd in schedds) for each in constraints]
 
 
+def accounts(collector: Any, negotiator: Any) -> list[Ad]:
+    """An ad outlives its negotiator by minutes, so the negotiator itself is asked.
+
+    But it answers nobody during a cycle. Where those are long and it still reports, its last report will do.
+    """
+    cycle_s, heard = (Ad(negotiator).number(n) for n in ("lastnegotiationcycleduration0", "lastheardfrom"))
+    if cycle_s >= _LONG_CYCLE_S and time.time() - heard < observe.ALL_HEARD_WITHIN_S + 2 * cycle_s:
+        its_own = f"NegotiatorName == {string(negotiator['Name'])}"
+        return list(map(Ad, collector.query(htcondor.AdType.Accounting, its_own)))
+    return list(map(Ad, htcondor.Negotiator(negotiator).getPriorities()))
+
+
 def negotiation(limits: Sequence[str] = ()) -> Negotiation:
-    """An ad outlives its negotiator by minutes, so the negotiator itself is asked."""
     collector, started = observe.collector()
     trouble, listed = "none is listed in the collector", collector.query(htcondor.AdType.Negotiator)
     if not listed and time.time() - started < observe.ALL_HEARD_WITHIN_S:
@@ -176,7 +188,7 @@ def negotiation(limits: Sequence[str] = ()) -> Negotiation:
         return Negotiation(trouble, unheard=not stopped)
     for ad in sorted(listed, key=lambda ad: -ad["LastHeardFrom"]):
         try:
-            accounts = [Ad(account) for account in htcondor.Negotiator(ad).getPriorities()]
+            users_and_groups = accounts(collector, ad)
         except htcondor.HTCondorException:
             trouble = f"the one on {ad['Machine']} does not answer"
             continue
@@ -190,7 +202,7 @@ def negotiation(limits: Sequence[str] = ()) -> Negotiation:
                 waiting[name],
                 each.number("ceiling"),
             )
-            for each in accounts
+            for each in users_and_groups
             if each.values.get("isaccountinggroup") is not True
         }
         cycle_s = max(1, Ad(ad).number("lastnegotiationcycleperiod0", 60))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from roost.condor import fit, job_kinds, observe
 from roost.condor.ads import Ad
 from roost.condor.daemon_knobs import DaemonKnobs
-from roost.condor.inquiry import PlainAd, own_schedds
+from roost.condor.inquiry import PlainAd, accounts, own_schedds
 from roost.condor.library import htcondor
 from roost.condor.park import Candidate, Park, Room
 from roost.model.resources import UNLIMITED_DISK_MIB, Resources
@@ -27,7 +27,8 @@ class GroupQuota(NamedTuple):
 
 
 def quotas() -> list[GroupQuota]:
-    for ad in observe.collector()[0].query(htcondor.AdType.Negotiator):
+    collector = observe.collector()[0]
+    for ad in collector.query(htcondor.AdType.Negotiator):
         with contextlib.suppress(htcondor.HTCondorException):
             return [
                 GroupQuota(
@@ -37,7 +38,7 @@ def quotas() -> list[GroupQuota]:
                     group.number("configquota"),
                     group.text("surpluspolicy") != "no",
                 )
-                for group in map(Ad, htcondor.Negotiator(ad).getPriorities())
+                for group in accounts(collector, ad)
                 if "subtreequota" in group.values
             ]
     return []
