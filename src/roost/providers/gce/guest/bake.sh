@@ -13,9 +13,17 @@ step() {
     echo "roost-image step: $1"
 }
 
+# As the machine goes down, systemd may drop a call.
+system_state() {
+    for _ in $(seq 10); do
+        systemctl is-system-running | grep -vx -e unknown -e '' && return
+        sleep 1
+    done
+}
+
 # `reboot` returns at once, and logind may hold the shutdown back for a while.
 rebooting() {
-    [ "$(systemctl is-system-running)" = stopping ] || [ -e /run/systemd/shutdown/scheduled ] ||
+    [ "$(system_state)" = stopping ] || [ -e /run/systemd/shutdown/scheduled ] ||
         busctl get-property org.freedesktop.login1 /org/freedesktop/login1 org.freedesktop.login1.Manager \
             PreparingForShutdown 2>/dev/null | grep -q true
 }
