@@ -266,5 +266,70 @@ LACKS = {
         "a.sh has no `#!` line, which",
         "#!/bin/bash",
     ),
+    "nothing is copied on the submit host": Lack(
+        Project("cat in.txt", "universe = local\ntransfer_input_files = data/in.txt", DATA),
+        "not copied: in the local and scheduler universes",
+        "Use data/in.txt",
+        "input-elsewhere",
+    ),
+    "a program above initialdir": Lack(
+        Project(
+            lines="executable = /bin/sh\narguments = -c ./step.sh\ninitialdir = data",
+            files={**DATA, "step.sh": ""},
+        ),
+        "but you have ../step.sh",
+        "add ../step.sh to transfer_input_files",
+    ),
+    "conda without its shell function": Lack(
+        Project(
+            "conda activate fit",
+            "getenv = PATH",
+            {"tools/conda": "#!/bin/sh\necho \"Run 'conda init' before 'conda activate'\" >&2; exit 1"},
+            ON_PATH,
+        ),
+        "set up by your login shell",
+        "etc/profile.d/conda.sh",
+        "not-in-job-environment",
+    ),
+    "too many threads": Lack(
+        Project("echo 'libgomp: Thread creation failed' >&2; exit 1"), "requested 1 core", "$OMP_NUM_THREADS"
+    ),
+    "too long a command": Lack(
+        Project("/bin/true $(seq 400000) $(seq 400000)"), "more than Linux passes", "xargs"
+    ),
+    "too long a socket's path": Lack(
+        Project(PYTHON + "import socket\nsocket.socket(socket.AF_UNIX).bind('s' * 200)"),
+        "107 bytes",
+        "TMPDIR=",
+    ),
+    "a name that other jobs use": Lack(
+        Project("echo \"mkfifo: cannot create fifo '/tmp/1.in': File exists\" >&2; exit 1"),
+        "/tmp/1.in was there already",
+        "$TMPDIR",
+    ),
+    "a port that other jobs use": Lack(
+        Project(
+            PYTHON
+            + "from socket import *\na = create_server(('127.0.0.1', 0))\ncreate_server(a.getsockname())"
+        ),
+        "was taken",
+        "a free port",
+    ),
+    "a file from a later Python": Lack(
+        Project(PYTHON + "import pickle\npickle.loads(b'\\x80\\x7f.')"), "another version", "container_image"
+    ),
+    "too many open files": Lack(
+        Project("ulimit -Sn 30; python3 -c \"[open('run.sh') for _ in range(99)]\""),
+        "more files open",
+        "ulimit -n",
+    ),
+    "an account with no name": Lack(
+        Project(PYTHON + "import pwd\npwd.getpwuid(54321)"), "its user's name", "export USER="
+    ),
+    "a checkpoint that ends the job": Lack(
+        Project("date > state; exit 85", "transfer_checkpoint_files = state"),
+        "after a checkpoint",
+        "checkpoint_exit_code = 85",
+    ),
     "a question at the keyboard": Lack(Project(PYTHON + "input('Go on?')"), "has no terminal", "`input`"),
 }

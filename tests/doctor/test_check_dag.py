@@ -22,6 +22,7 @@ FAULTS = [
     (TWO + "PARENT A CHILD A", "dag-cycle", 3, "A -> A"),
     ("JOB first a.sub\nJOB second a.sub\nPARENT first CHILD secnd", "dag-refused", 3, "Did you mean second?"),
     (TWO + 'VARS Q x="1"', "dag-refused", 3, "undefined node Q"),
+    ("JOB a+b a.sub", "dag-refused", 1, "Take the + out"),
     (TWO + "RETRYY A 3", "dag-refused", 3, "Did you mean RETRY?"),
     (TWO + "JOB A a.sub", "dag-refused", 3, "already defined"),
     ("JOB step_$(Cluster) a.sub", "dag-macro-in-name", 1, "a plain name"),

@@ -141,6 +141,7 @@ def test_jobs_that_no_node_can_run_get_the_cause_and_the_line(pool):
     [
         ("request_memory = 4097", "no node has 4,097 MiB of memory; the largest has 4,096 MiB"),
         ("request_memory = Unset ? 4096 : 2048", "`Unset` is not set"),
+        ("requirements = OpSysAndVer > deb-12-b", 'double quotes: "deb-12-b"'),
         ('request_disk = "2GB"', "`request_disk` is not a number"),
         ('requirements = TotalSlotCpus == "4"', "Write 4 without the quotes"),
         ('requirements = Machine == "nope"', 'Machine is "nodes-'),

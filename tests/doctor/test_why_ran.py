@@ -91,6 +91,10 @@ OTHERS = {
     ),
     "removed held": Project(lines="transfer_input_files = gone.txt\nperiodic_remove = JobStatus == 5"),
     "removed waiting": Project(lines="requirements = false\nperiodic_remove = JobStatus == 1"),
+    "empty stdin": Project(PYTHON + "import json, sys\njson.load(sys.stdin)"),
+    "own directory": Project("mkdir $PWD/a $PWD/a"),
+    "remaps in a circle": Project("date > a", 'transfer_output_remaps = "a = b; b = a"'),
+    "sent elsewhere": Project("date > a", "output_destination = file://{dir}/data/", DATA),
     "stdin": Project(lines="transfer_input_files = data/in.txt\ninput = gone.txt", files=DATA),
 }
 LASTING = {
@@ -107,6 +111,13 @@ DAGS = {
         files={
             "step.sub": "hold = true\n" + STEP,
             "a.dag": "JOB a step.sub\nJOB b step.sub\nPARENT a CHILD b\n",
+        }
+    ),
+    "quiet parent": Project(
+        files={
+            "step.sub": STEP,
+            "reads.sub": "should_transfer_files = yes\ntransfer_input_files = made.dat\n" + STEP,
+            "a.dag": "JOB a step.sub\nJOB b reads.sub\nPARENT a CHILD b\n",
         }
     ),
     "cycle": Project(
@@ -275,6 +286,10 @@ def test_a_missing_input_is_blamed_on_the_line_that_names_it(bench, name, comman
         ("removed waiting", "job-ended", "It never started. `roost check job.sub`"),
         ("cores", "held-for-cores", "Raise `request_cpus`"),
         ("closed", "program-failed", "/data is closed to others"),
+        ("empty stdin", "program-failed", "with no `input` line, its stdin is empty"),
+        ("own directory", "program-failed", "The cause is not known"),
+        ("remaps in a circle", "held-for-output", "Mend the remaps"),
+        ("sent elsewhere", "job-ended", "Its output is in file://"),
     ],
 )
 def test_the_users_side_tells_what_htcondor_does_not(bench, name, rule, words):
@@ -391,6 +406,14 @@ def test_a_dag_that_waits_for_a_held_node(bench):
     held, overview = bench.why("held flow", until="JobStatus == 2")
     assert "(node a) is held" in held.message
     assert "Blocked by the nodes that are held (a): b." in overview.evidence
+
+
+def test_a_node_whose_parent_succeeded_without_making_its_input(bench):
+    node = f"DAGManJobId == {bench.clusters['quiet parent']} && JobStatus == 5"
+    wait_until(lambda: bench.pool.ads("condor_q", "-constraint", node), "the second node's hold", 240)
+    held, overview, *_ = bench.why("quiet parent", until="JobStatus == 2")
+    assert held.id == "held-for-input" and "If an earlier node makes it" in held.fix
+    assert "Nodes done: 1 of 2." in overview.evidence
 
 
 def test_a_dag_that_dagman_gives_up_on(bench):

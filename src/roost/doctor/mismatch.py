@@ -205,8 +205,8 @@ def _unknown(clause: Clause, fit: Fit) -> Mismatch:
         if number := re.search(r"[>=]\s*([\d.]+)", clause.text):
             better = f"{better.partition(' = ')[0]} = {number[1]}{'MB' if 'memory' in better else ''}"
         fix = f"Replace the clause with the lines `request_gpus = 1` and `{better}`."
-    elif clause.values and re.search(rf"[=!]\s*{name}\b", clause.text):
-        fix = f'If {name} is text, put it in double quotes: "{name}".'
+    elif word := _unquoted_text(clause):
+        fix = f'If {word} is text, spell it as the nodes do, and put it in double quotes: "{word}".'
     else:
         fix = (
             f"Did you mean {nearest}?"
@@ -215,6 +215,15 @@ def _unknown(clause: Clause, fit: Fit) -> Mismatch:
         )
     known = values_of(clause)[: len(clause.values)]
     return Mismatch(UNKNOWN_ATTRIBUTE(message, fix, evidence=(*known, _looked_at(fit))), command)
+
+
+def _unquoted_text(clause: Clause) -> str:
+    """An unknown word that an attribute is compared with. The parser has read its hyphens as minus signs."""
+    if any(value.startswith('"') for values in clause.values.values() for value in values):
+        for word in re.findall(r"[=<>]\s*(\w+(?: - \w+)*)", clause.text):
+            if clause.unknown.keys() & word.split(" - "):
+                return str(word.replace(" ", ""))
+    return ""
 
 
 def _conflict(fit: Fit) -> Mismatch:

@@ -20,6 +20,8 @@ COMMANDS = _names("""
     x509userproxy
 """)
 
+UNIVERSES = _names("vanilla container docker local scheduler parallel grid java vm")
+
 DAEMONS = (
     *("MASTER", "COLLECTOR", "NEGOTIATOR", "SCHEDD", "STARTD", "SHARED_PORT", "HAD", "REPLICATION", "CREDD"),
     *("KBDD", "JOB_ROUTER", "DEFRAG", "ROOSTER", "GANGLIAD"),

@@ -1,5 +1,6 @@
 """A file that the job did not find: where the user has it, and why it is not where the job looked."""
 
+import os
 import re
 from pathlib import Path, PurePosixPath
 
@@ -128,13 +129,16 @@ def _arrived_elsewhere(name: str, sides: BothSides) -> Gap | None:
                     return Gap(
                         RENAMED, f"The job has no {name}; it has {there}.", f"Use {there}.", each.command
                     )
-                cause = (
-                    f"{sides.as_written(each.source / inside)} was not copied: "
-                    "where a node shares your files, "
-                    f"the job starts in {sides.sandbox.directory}, and {INPUTS} is ignored."
-                )
-                return Gap(RENAMED, cause, "Write `should_transfer_files = yes`.", each.command)
+                return _not_copied(sides.as_written(each.source / inside), each.command, sides)
     return None
+
+
+def _not_copied(name: str, command: str, sides: BothSides) -> Gap:
+    where, fix = "where a node shares your files", "Write `should_transfer_files = yes`."
+    if sides.sandbox.on_submit_host:
+        where, fix = "in the local and scheduler universes", f"Use {name}, or the vanilla universe."
+    effect = f"the job starts in {sides.sandbox.directory}, and {INPUTS} is ignored"
+    return Gap(RENAMED, f"{name} was not copied: {where}, {effect}.", fix, command)
 
 
 def _no_directory(name: str, sides: BothSides) -> Gap | None:
@@ -155,7 +159,11 @@ def _nowhere(name: str, sides: BothSides) -> Gap:
         cause = "HTCondor no longer renames the executable to condor_exec.exe: it arrives under its own name."
         return Gap(RENAMED, cause, f"Call it ./{sides.sandbox.program.name}.", "executable")
     if near := sides.side.nearby(path):
-        cause = f"There is no {name} in the job or on your side, but you have {sides.as_written(near)}."
-        return Gap(NOWHERE, cause, "If that was meant, use its exact name, and send it.")
+        written, fix = sides.as_written(near), "use its exact name, and send it"
+        if near.name == path.name and sides.in_scratch:
+            written = os.path.relpath(near, sides.sandbox.directory)
+            fix = f"add {written} to {INPUTS}: it arrives as {near.name}"
+        cause = f"There is no {name} in the job or on your side, but you have {written}."
+        return Gap(NOWHERE, cause, f"If that was meant, {fix}.")
     cause = f"The program looked for {name}, which is neither in the job nor at {path} on this machine."
     return Gap(NOWHERE, cause, "Check the name, and whether an earlier step should have made it.")

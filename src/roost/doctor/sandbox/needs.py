@@ -49,6 +49,7 @@ _PATTERNS = (
     (NeedKind.COMMAND, rf"\benv: {_QUOTE}?([\w.+-]+){_QUOTE}?: No such file"),
     (NeedKind.COMMAND, r"which: no (\S+) in"),
     (NeedKind.COMMAND, r'"([^"]+)": executable file not found'),
+    (NeedKind.COMMAND, r"(?:init' before|configured to use) '(conda|mamba) activate"),
     (NeedKind.VARIABLE, r"(\w+): (?:unbound variable|parameter (?:null or )?not set|Undefined variable)"),
     (NeedKind.VARIABLE, r"KeyError\W+(?:key\W+)?([A-Z][A-Z\d_]+)\b"),
     (NeedKind.FILE, r"No such file or directory: b?['\"]([^'\"]+)['\"]"),

@@ -16,7 +16,18 @@ from roost.doctor import dag_file, mismatch, source
 from roost.doctor.dag_file import Dag, DagNode
 from roost.doctor.sandbox.user_side import UserSide
 from roost.doctor.scan import brief, macros_in, scan
-from roost.doctor.submit import afs, dag, files, job_limits, lacking, requests, surprises, syntax, words
+from roost.doctor.submit import (
+    afs,
+    dag,
+    files,
+    job_limits,
+    lacking,
+    lists,
+    requests,
+    surprises,
+    syntax,
+    words,
+)
 from roost.doctor.submit.facts import DryRunJob, SubmitFacts, SubmitHost, command_of
 from roost.doctor.submit.gather import NOT_RUN, gather
 from roost.model.finding import Finding, Rule, Severity
@@ -37,6 +48,7 @@ _CHECKS = (
     *files.CHECKS,
     *afs.CHECKS,
     *surprises.CHECKS,
+    *lists.CHECKS,
     *job_limits.CHECKS,
 )
 _SUBMITS_AT_ONCE = 4

@@ -74,6 +74,8 @@ def _mending(reason: str, dag: Dag) -> str:
     if node := re.search(r"undefined node(?:s:.*?\[| )([^\s,\]]+)", reason):
         near = difflib.get_close_matches(node[1], list(dag.steps)[:5000], 1)
         return f"Did you mean {near[0]}?" if near else f"Add a line `JOB {node[1]} FILE`."
+    if "name contains illegal char" in reason:
+        return "Take the + out of the name: DAGMan keeps it for the nodes of splices."
     return "Mend or remove the line."
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from roost.doctor.mismatch import NO_DEDICATED, NOT_A_NUMBER, undefined_request
-from roost.doctor.scan import brief, unquoted
+from roost.doctor.scan import unquoted
 from roost.doctor.submit.facts import PARALLEL, DryRunJob, SubmitFacts, command_of
 from roost.doctor.submit.files import remaps_of
 from roost.doctor.vocabulary import KEYWORDS, is_attribute
@@ -16,7 +16,6 @@ from roost.units import counted, format_mib
 
 UNSET = Rule("unset-variable", Severity.WARNING, "`$ENV(NAME)` names a variable that this shell lacks.")
 BAD_TIME = Rule("bad-deferral-time", Severity.WARNING, "`deferral_time` is not a moment in the near future.")
-HEADER = Rule("header-row", Severity.WARNING, "The first row of a list names its columns, and becomes a job.")
 REPEATED = Rule(
     "repeated-transfer", Severity.WARNING, "Many jobs are each sent the same large file or directory."
 )
@@ -24,14 +23,15 @@ LINKED = Rule("linked-directory", Severity.ERROR, "An input directory holds a li
 IDLE_POLICY = Rule(
     "undefined-in-policy", Severity.WARNING, "A periodic or exit policy reads what the job lacks."
 )
-NOT_REMAPPED = Rule("remap-ignored", Severity.WARNING, "A remap does not apply to streamed output.")
+NOT_REMAPPED = Rule(
+    "remap-ignored", Severity.WARNING, "A remap does not apply to streamed output, or beside a destination."
+)
 
 _LARGE_FILE_MIB = 20
 _LARGE_TOTAL_MIB = 20 * 1024
 _MANY_FILES = 1000
 _MANY_FILES_IN_ALL = 200_000
 _YEAR_S = 365 * 86_400
-_NUMBER = re.compile(r"[-+]?[\d.]+(e[-+]?\d+)?", re.IGNORECASE)
 _ATTRIBUTE = re.compile(r"(?<![\w.])(?:MY\.)?([a-z_]\w*)(?![\w.]|\s*\()", re.IGNORECASE)
 # An expression that has one of these may provide for a name's being undefined.
 _GUARD = re.compile(r"\?:|\?\?|=[?!]=|\bis(nt|[A-Z]\w+)?\b|\b(max|min|sum|avg)\s*\(", re.IGNORECASE)
@@ -126,28 +126,6 @@ def deferrals(facts: SubmitFacts) -> Iterator[Finding]:
         yield replace(finding, severity=Severity.NOTE) if 10 * _YEAR_S < due < now else finding
 
 
-def header_rows(facts: SubmitFacts) -> Iterator[Finding]:
-    for statement, rows in facts.first_rows.items():
-        queue = facts.queues[statement]
-        first, *rest = (re.split(r"\s*[,\t ]\s*", row) for row in rows)
-        names = {name.lower() for name in queue.variables}
-        named = all(cell.strip('"\ufeff').lower() in names for cell in first) and rest
-        columns = [column for column in zip(first, *rest, strict=False) if rest]
-        # A word above a column of numbers, or of files' names.
-        titled = all(re.fullmatch(r'\ufeff?"?[A-Za-z_][\w-]*"?', cell) for cell in first) and any(
-            all(map(_NUMBER.fullmatch, below))
-            or (len(below) > 1 and all(re.search(r"\w\.\w", cell) for cell in below))
-            for _, *below in columns
-        )
-        if (named or (titled and (len(first) > 1 or len(rest) > 2))) and not queue.slice:
-            better = replace(queue, slice="[1:]")
-            message = (
-                f"The first row, `{brief(rows[0], 60)}`, looks like a header, "
-                "and becomes a job like the others."
-            )
-            yield statement.finding(HEADER, message, f"Remove it, or skip it: `queue {better}`.")
-
-
 def repeated_transfers(facts: SubmitFacts) -> Iterator[Finding]:
     sent = [job for job in facts.jobs if job.text("ShouldTransferFiles") != "NO" and job.runs_on_a_node]
     uses = Counter(
@@ -213,9 +191,13 @@ def undefined_policies(facts: SubmitFacts) -> Iterator[Finding]:
                     yield job.finding(command, IDLE_POLICY, message, fix)
 
 
-def streamed_remaps(facts: SubmitFacts) -> Iterator[Finding]:
+def ignored_remaps(facts: SubmitFacts) -> Iterator[Finding]:
     for job in facts.distinct_jobs:
         remaps = remaps_of(job)
+        if remaps and (destination := job.text("OutputDestination")):
+            message = f"`output_destination` sends each file to {destination} as it is called."
+            fix = "Remove `output_destination`, and remap each file to its whole URL."
+            yield job.finding("transfer_output_remaps", NOT_REMAPPED, message, fix)
         for command, attribute in (("output", "Out"), ("error", "Err")):
             name = job.text(attribute)
             if job.ad.get(f"stream{attribute.lower()}") == "true" and name in remaps:
@@ -236,9 +218,8 @@ CHECKS = (
     undefined_requests,
     parallel_jobs,
     deferrals,
-    header_rows,
     repeated_transfers,
     linked_directories,
     undefined_policies,
-    streamed_remaps,
+    ignored_remaps,
 )

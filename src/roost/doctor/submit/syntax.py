@@ -10,7 +10,7 @@ from roost.condor.dry_run import Message
 from roost.doctor.scan import brief, macros_in, unquoted
 from roost.doctor.submit.facts import SubmitFacts, command_of
 from roost.doctor.submit.script import factory_keys
-from roost.doctor.vocabulary import BUILT_IN_MACROS, COMMANDS, MISTAKEN_COMMANDS, is_attribute
+from roost.doctor.vocabulary import BUILT_IN_MACROS, COMMANDS, MISTAKEN_COMMANDS, UNIVERSES, is_attribute
 from roost.model.finding import Finding, Rule, Severity
 from roost.model.statements import Statement, StatementKind
 
@@ -67,7 +67,11 @@ def _mending(message: Message, statement: Statement) -> str:
         program, _, rest = statement.value.partition(" ")
         if rest and not rest.startswith("#"):
             return f"Name only the program: `executable = {program}`, and `arguments = {rest}`."
-        return "Give its path; PATH is not searched. If only nodes have it: `transfer_executable = false`."
+        path = "Mend the path" if "/" in program else "Give its path; PATH is not searched"
+        return f"{path}. If only nodes have it: `transfer_executable = false`."
+    if "I don't know about the" in message.text:
+        near = difflib.get_close_matches(statement.value.lower()[:80], UNIVERSES, 1)
+        return f"Did you mean {near[0]}?" if near else f"Choose among {', '.join(UNIVERSES)}."
     if size := re.search(r"(?i)\d\s*([KMGT])iB$", statement.value):
         return f"Write {size[1].upper()}B: HTCondor's units are powers of 1024 already."
     if re.search(r"^(&&|\|\||\()|(&&|\|\||[+>,])$", statement.text):

@@ -29,6 +29,7 @@ _FAILURES = (
     re.compile(r"(?P<what>PRE Script|POST Script) of [Nn]ode (?P<node>\S+) (?P<how>(failed|died) .*?)\.?$"),
 )
 _MENDED = re.compile(r"Retrying node (\S+)|POST Script of [Nn]ode (\S+) completed successfully")
+_COUNTS = re.compile(r" *(\d+)(?: +\d+){6,} *")
 _ERROR = re.compile(r"(\.\.\. )?ERROR\b(?!: the following)|From submit: ")
 
 
@@ -39,6 +40,8 @@ class _DagmanLog:
     failures: dict[str, str] = field(default_factory=dict)
     errors: list[str] = field(default_factory=list)
     """Those that belong to no node."""
+    done: int = 0
+    """The count in DAGMan's ad may be minutes older."""
 
 
 def is_dagman(job: PlainAd) -> bool:
@@ -68,6 +71,8 @@ def _logged(job: PlainAd) -> _DagmanLog:
         elif re.match(r"(Node|Job) submit (failed|try)", line):
             run.failures[submitting] = f"it could not be submitted ({brief(' '.join(run.errors), 300)})"
             run.errors = []
+        elif counts := _COUNTS.fullmatch(line):
+            run.done = int(counts[1])
         elif _ERROR.match(line):
             run.errors.append(line)
     return run
@@ -81,7 +86,7 @@ def overview(case: Case, others: Sequence[JobKind]) -> list[Finding]:
     if not run.failures and job.number("DAG_NodesFailed"):
         lost = (each for each in mine if each.number("JobStatus") == DONE and failed(each))
         run.failures = {each.text("DAGNodeName"): f"its job {ending(each)}" for each in lost}
-    done = f"Nodes done: {job.number('DAG_NodesDone'):,} of {job.number('DAG_NodesTotal'):,}."
+    done = f"Nodes done: {max(run.done, job.number('DAG_NodesDone')):,} of {job.number('DAG_NodesTotal'):,}."
     held = [each.text("DAGNodeName") for each in mine if each.number("JobStatus") == HELD]
     evidence = (done, *_blocked(path, list(run.failures), "failed"), *_blocked(path, held, "are held"))
     errors = tuple(f"{path.name}.dagman.out: {brief(line, 300)}" for line in run.errors[-3:])

@@ -30,9 +30,8 @@ def ended(case: Case) -> list[Finding]:
             *_uncollected(case),
         ]
     message = f"{case.subject} finished {ago} ago, with status {job.number('ExitCode')}."
-    finished = ENDED(
-        message, f"Its output is in {case.sides.sandbox.directory}.", evidence=tuple(_returned(case))
-    )
+    place = job.text("OutputDestination") or case.sides.sandbox.directory / job.text("OutputDirectory")
+    finished = ENDED(message, f"Its output is in {place}.", evidence=tuple(_returned(case)))
     return [*_unexpected(case, message), *(list(_uncollected(case)) or [finished])]
 
 

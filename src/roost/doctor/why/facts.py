@@ -120,6 +120,10 @@ class Case:
         """So that it shows where each begins and ends."""
         return brief(" ".join(f"[{word}]" for word in self.sides.sandbox.arguments), 300)
 
+    @property
+    def has_stdin(self) -> bool:
+        return self.job.text("In") not in ("", "/dev/null")
+
     def since(self, attribute: str) -> str:
         """How long ago the moment in one of the job's attributes was."""
         return span(self.now - self.job.number(attribute))

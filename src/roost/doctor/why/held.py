@@ -204,6 +204,8 @@ def _input(case: Case) -> Finding:
             fix = (
                 f"Did you mean {os.path.relpath(near, sandbox.directory)}? Mend `{command}` and submit again."
             )
+        elif sandbox.in_dag:
+            fix = f"If an earlier node makes it, read its stderr: a failure may exit with 0. {fix}"
     return case.at(command, NO_INPUT(message, fix, evidence=_said(case)))
 
 
@@ -212,6 +214,11 @@ def _output(case: Case) -> Finding:
     if "reading from file" not in case.job.text("HoldReason") or case.job.number("HoldReasonSubCode") != 2:
         message = f"{case.subject} is held: its output could not be stored ({_detail(case)})."
         fix = f"Make the directory, or make room in it; then `{_release(case)}`."
+        if "remaps resulted in a cycle" in case.job.text("HoldReason"):
+            fix = (
+                "Either transfer_output_remaps leads in a circle, or an output's path has more directories "
+                "than MAX_REMAP_RECURSIONS. Mend the remaps or shorten the path, and submit again."
+            )
         return NO_OUTPUT(message, fix, evidence=_said(case))
     message = f"{case.subject} is held: its program ended without writing {file}."
     fix = "Have it write that file in the directory where it starts, or mend transfer_output_files."

@@ -23,6 +23,7 @@ _SHELL_STATUSES = {126: "a command could not be executed", 127: "a command was n
 _OF_A_TERMINAL = re.compile(
     r"_|(OLD)?PWD$|SHLVL|SHELL$|(COLOR)?TERM|LS_|LESS|SSH_|XDG_|DBUS_|HIST|PS\d|MAIL$|BASH_|CONDOR_"
 )
+_CHECKPOINTED = 85
 _MOST_CAUSES = 3
 _NAMES_SHOWN = 8
 
@@ -64,6 +65,7 @@ def diagnoses(case: Case) -> list[Diagnosis]:
     ]
     found = [
         *_one_node(case),
+        *_checkpoint(case),
         *(each for rule, each in gaps if rule is not NOWHERE),
         *recognised(case),
     ] or [each for _, each in gaps]
@@ -82,6 +84,16 @@ def _one_node(case: Case) -> Iterator[Diagnosis]:
             f'Tell the admin, and meanwhile add `requirements = Machine != "{case.node}"`.',
             "requirements",
         )
+
+
+def _checkpoint(case: Case) -> Iterator[Diagnosis]:
+    job = case.job
+    saves = job.text("TransferCheckpoint") or case.sides.mentions(r"(?i)checkpoint")
+    if saves and job.number("ExitCode") == _CHECKPOINTED and not job.number("SuccessCheckpointExitCode"):
+        cause = (
+            "That is the usual status after a checkpoint, but HTCondor was not told so, and ended the job."
+        )
+        yield Diagnosis(cause, f"Add `checkpoint_exit_code = {_CHECKPOINTED}`.", "transfer_checkpoint_files")
 
 
 def failure(case: Case, lead: str, then: str, *more: str) -> Finding:
@@ -108,6 +120,8 @@ def _observed(case: Case) -> Iterator[str]:
         yield case.traces.unread or f"Its stderr, {job.text('Err')}, is empty."
     for need, gap in list(foreseen(case.sides))[:_MOST_CAUSES]:
         yield f"A possible cause, from `{brief(need.seen)}`: {gap.cause} {gap.fix}"
+    if not case.has_stdin and (line := case.sides.mentions(r"(?i)\bstdin\b")):
+        yield f"A possible cause, from `{brief(line)}`: with no `input` line, its stdin is empty."
     yield passed(JobStage.RAN)
     held = listing(
         [str(each.arrives) if each.arrives.name else each.written + "*" for each in sandbox.inputs]

@@ -22,6 +22,7 @@ class Diagnosis(NamedTuple):
 
 _Reading = Callable[[Case, re.Match[str]], Diagnosis | None]
 _SYMPTOMS: dict[str, _Reading] = {}
+_TEMPORARY = r"(?<![\w./-])(/(?:tmp|var/tmp|dev/shm)/[\w./+-]+)"
 
 
 def _symptom(pattern: str) -> Callable[[_Reading], _Reading]:
@@ -75,6 +76,63 @@ def _disk(case: Case, match: re.Match[str]) -> Diagnosis:
 
 
 @_symptom(
+    r"(?i)pthread_create failed|thread creation failed|(failed|unable) to create (new native )?thread"
+    r"|can't start new thread|fork: (retry: )?Resource temporarily"
+)
+def _threads(case: Case, match: re.Match[str]) -> Diagnosis:
+    cores = counted(int(case.job.number("RequestCpus")) or 1, "core")
+    cause = f"It started more threads or processes than {case.node} allows, having requested {cores}."
+    fix = "Tell it how many to start, from $OMP_NUM_THREADS: programs often count the whole node's cores."
+    return Diagnosis(cause, fix, "request_cpus")
+
+
+@_symptom(r"Too many open files")
+def _open_files(case: Case, match: re.Match[str]) -> Diagnosis:
+    cause = f"It had more files open than a job on {case.node} may; your shell's `ulimit` is not passed on."
+    return Diagnosis(cause, "Start the script with `ulimit -n $(ulimit -Hn)`, or have it close files sooner.")
+
+
+@_symptom(r"getpwuid\(\): uid not found|cannot find name for user ID|No username set in the environment")
+def _nameless_user(case: Case, match: re.Match[str]) -> Diagnosis:
+    cause = f"It asked for its user's name, and {case.sides.host} has none for the account that runs it."
+    return Diagnosis(
+        cause, "Start the script with `export USER=job HOME=$PWD`, which most programs read first."
+    )
+
+
+@_symptom(r"Argument list too long")
+def _long_command(case: Case, match: re.Match[str]) -> Diagnosis:
+    cause = "A command's arguments and variables together are more than Linux passes to a program."
+    return Diagnosis(cause, "Put the names in a file that it reads, or hand them over with xargs.")
+
+
+@_symptom(r"(?i)AF_UNIX path too long|socket (path|name) (is )?too long")
+def _socket_path(case: Case, match: re.Match[str]) -> Diagnosis:
+    cause = "A socket's path may have 107 bytes, and a job's TMPDIR lies deep in the node's scratch space."
+    return Diagnosis(cause, "Start the script with `export TMPDIR=$(mktemp -d /tmp/XXXX)`; remove it after.")
+
+
+@_symptom(rf"{_TEMPORARY}\W?: File exists|File exists: \W{_TEMPORARY}")
+def _name_taken(case: Case, match: re.Match[str]) -> Diagnosis | None:
+    if (name := match[1] or match[2]) != inside_scratch(name):
+        return None
+    cause = f"{name} was there already, in a directory that the jobs on {case.node} share."
+    return Diagnosis(cause, "Have it use $TMPDIR, which is each job's own.")
+
+
+@_symptom(r"(?i)address already in use")
+def _port_taken(case: Case, match: re.Match[str]) -> Diagnosis:
+    cause = f"The port that it listens on was taken, and the jobs on {case.node} share its ports."
+    return Diagnosis(cause, "Have it choose a free port, or give each job its own with $(Process).")
+
+
+@_symptom(r"unsupported pickle protocol|[Bb]ad magic number in|UnsupportedClassVersionError")
+def _other_version(case: Case, match: re.Match[str]) -> Diagnosis:
+    cause = f"It read a file from another version of Python or Java than the one on {case.sides.host}."
+    return Diagnosis(cause, "Use one version on both sides: send your environment, or use `container_image`.")
+
+
+@_symptom(
     r"(?i)no CUDA|no NVIDIA driver|CUDA_ERROR_NO_DEVICE|no (GPUs?|devices) (were |is |are )?(found|available)"
 )
 def _no_gpu(case: Case, match: re.Match[str]) -> Diagnosis | None:
@@ -124,7 +182,7 @@ def _display(case: Case, match: re.Match[str]) -> Diagnosis:
 
 @_symptom(r"EOFError: EOF when reading|not a (tty|terminal)|/dev/tty: No such device|End of file.*stdin")
 def _keyboard(case: Case, match: re.Match[str]) -> Diagnosis | None:
-    if case.job.text("In") not in ("", "/dev/null"):
+    if case.has_stdin:
         return None
     fix = "Give the answers as arguments, or in a file named by `input`."
     return Diagnosis("It waited for someone to type, and a job has no terminal.", fix, "input")
