@@ -67,6 +67,17 @@ def test_an_idle_claim_is_supply_and_keeps_no_node(pool):
     assert launched(pool) <= 2
 
 
+def test_a_claim_that_never_starts_a_job_ends(pools):
+    # As when a job is removed while its claim is on the way: the schedd forgets it, and the node does not.
+    slow_schedd = 'JOB_START_DELAY = 3600\n[scaling]\nclaim_timeout = "3s"\n'
+    pool = pools.up(pool_text(max_nodes=1, idle_timeout="1h", more=MORE + slow_schedd))
+    pool.submit(f"{JOB}sleep\narguments = 600\nqueue 2")
+    idle = 'State == "Claimed" && Activity == "Idle" && time() - EnteredCurrentState >= 2'
+    claim = wait_until(lambda: pool.ads("condor_status", "-constraint", idle), "an unused claim")[0]
+    same = f'PublicClaimId == "{claim["PublicClaimId"]}"'
+    wait_until(lambda: not pool.ads("condor_status", "-constraint", same), "the claim to end")
+
+
 def test_a_spent_budget_closes_a_node_and_a_hard_cap_evicts(pool):
     job = pool.submit(f"{JOB}sleep\narguments = 600\nqueue")
     wait_until(lambda: jobs(pool, "JobStatus") == [2])

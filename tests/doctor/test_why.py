@@ -21,6 +21,9 @@ POOL = f"""{HEAD}
 [jobs]
 concurrency_limits = {{ matlab = 1 }}
 
+[scaling]
+claim_timeout = "30s"  # Removing a job just as it is matched can leave its claim behind.
+
 [htcondor.knobs]
 NEGOTIATOR_CONSIDER_PREEMPTION = "false"
 PERIODIC_EXPR_INTERVAL = "1"
