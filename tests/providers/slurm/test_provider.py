@@ -117,7 +117,7 @@ def test_one_that_can_never_start_fails_with_the_key_to_change(slurm, make, more
     provider = make(**more)
     submit(provider, "never")
     [failed] = await_state(provider, InstanceState.FAILED)
-    assert failed.failure.detail.endswith(f"change groups.borrowed.{key}")
+    assert key in failed.failure.detail.partition("change groups.borrowed.")[2].split(", or ")
     provider.delete([failed])
     assert not slurm.jobs("borrowed-never")
 

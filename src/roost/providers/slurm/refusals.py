@@ -20,7 +20,9 @@ _KEYS = (
     (r"TimeLimit|time limit is|WallDuration|MinutesPer|MinsPer", "slurm.time"),
     (r"GRES|generic resource", "machines (gpus)"),
     (r"Mem(ory)?Per|MinMem|Memory spec", "machines (memory)"),
-    (r"PartitionConfig|CpuPer|MinCpu|More processors|CPU count", "machines (cpus)"),
+    # Slurm gives this reason for too much time as well, until its scheduler has looked.
+    (r"PartitionConfig", "machines (cpus), or slurm.time"),
+    (r"CpuPer|MinCpu|More processors|CPU count", "machines (cpus)"),
     (r"Invalid ?account|AccountNot", "slurm.account"),
     (r"Invalid ?qos|QOSNot", "slurm.qos"),
     (r"partition", "slurm.partition"),
