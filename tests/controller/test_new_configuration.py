@@ -24,7 +24,8 @@ def test_a_node_whose_startd_dies_is_followed_by_no_other_until_the_file_is_mend
     wait_until(pool.state.database.exists, "the controller's first tick")
     assert not pool.elastic_nodes()
 
-    configure(pool, 'STARTD = "/bin/false"')
+    # The node would otherwise stop itself while it is being asked about.
+    configure(pool, 'STARTD = "/bin/false", "MASTER.DAEMON_SHUTDOWN_FAST" = "false"')
     cluster = pool.submit("executable = /bin/sleep\narguments = 600\nqueue 3\n")
     wait_until(lambda: any(startd_died(each) for each in pool.elastic_nodes()), "the startd to die", 240, 1)
     (node,) = pool.elastic_nodes()
