@@ -25,6 +25,7 @@ FILES = {
     "b/data.txt": "b",
     "list.txt": "one\ntwo\n",
     "t.csv": "a,b\r\nx,y\r\n",
+    "marked.csv": "\ufeff1\r\n2\r\n",
     "common.inc": "request_cpus = 2\nflavour = mild\n",
     "faulty.inc": "# shared\nrequest_memory = 8\n",
 }

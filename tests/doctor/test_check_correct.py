@@ -26,6 +26,7 @@ CORRECT = [
     "arguments = $(n) $(x)\nqueue n, x from (\n1, two words\n2 three more words\n)",
     "arguments = $(a) $(b) $(c)\nqueue a, b, c from (\n1 2, 3\n)",
     "queue arguments in 1, 2",
+    "queue arguments from [1:] marked.csv",
     "output = $Fdb(d).out\nerror = $(d)job.err\nqueue d in a/, b/",
     '+GPUJobLength = "short"\n+WantFlocking = true\n+Hours = 2\nMY.Cores = RequestCpus',
     "+Peak = MemoryUsage\n+Later = undefined",

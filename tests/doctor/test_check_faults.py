@@ -184,6 +184,7 @@ FAULTS = [
         "as it is called",
     ),
     ("executable = /bin/slep", "submit-refused", 3, "Mend the path"),
+    ("arguments = $(x)\nqueue x from marked.csv", "byte-order-mark", 4, "Save marked.csv"),
     ("universe = vanila", "submit-refused", 3, "Did you mean vanilla?"),
     ("universe = standard", "submit-refused", 3, "vanilla"),
     ("initialdir = nope", "submit-refused", 3, "No such directory"),

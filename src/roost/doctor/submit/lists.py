@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from roost.doctor.scan import brief
+from roost.doctor.source import BYTE_ORDER_MARK
 from roost.doctor.submit.facts import SubmitFacts
 from roost.doctor.vocabulary import COMMANDS
 from roost.model.finding import Finding, Rule, Severity
@@ -15,6 +16,14 @@ TAKEN = Rule("variable-taken", Severity.WARNING, "A list's variable has the name
 SLASH = Rule("hidden-output", Severity.WARNING, "A list's directory ends in a slash, which hides an output.")
 
 _NUMBER = re.compile(r"[-+]?[\d.]+(e[-+]?\d+)?", re.IGNORECASE)
+
+
+def marked_lists(facts: SubmitFacts) -> Iterator[Finding]:
+    for statement, rows in facts.first_rows.items():
+        queue = facts.queues[statement]
+        if rows[0].startswith("\ufeff") and not re.match(r"\[\s*[1-9]", queue.slice):
+            message = f"{queue.source} starts with a byte-order mark (BOM), which the first job gets as text."
+            yield statement.finding(BYTE_ORDER_MARK, message, f"Save {queue.source} as UTF-8 without a BOM.")
 
 
 def header_rows(facts: SubmitFacts) -> Iterator[Finding]:
@@ -79,4 +88,4 @@ def hidden_outputs(facts: SubmitFacts) -> Iterator[Finding]:
                 yield line.finding(SLASH, message, f"Write `{line.name} = {better}`, which drops the slash.")
 
 
-CHECKS = (header_rows, split_rows, taken_names, hidden_outputs)
+CHECKS = (marked_lists, header_rows, split_rows, taken_names, hidden_outputs)
