@@ -88,8 +88,9 @@ def _one_node(case: Case) -> Iterator[Diagnosis]:
 
 def _checkpoint(case: Case) -> Iterator[Diagnosis]:
     job = case.job
-    saves = job.text("TransferCheckpoint") or case.sides.mentions(r"(?i)checkpoint")
-    if saves and job.number("ExitCode") == _CHECKPOINTED and not job.number("SuccessCheckpointExitCode"):
+    if job.number("ExitCode") != _CHECKPOINTED or job.number("SuccessCheckpointExitCode"):
+        return
+    if job.text("TransferCheckpoint") or case.sides.mentions(r"(?i)checkpoint"):
         cause = (
             "That is the usual status after a checkpoint, but HTCondor was not told so, and ended the job."
         )
