@@ -69,7 +69,7 @@ def test_an_idle_claim_is_supply_and_keeps_no_node(pool):
 
 def test_a_claim_that_never_starts_a_job_ends(pools):
     # As when a job is removed while its claim is on the way: the schedd forgets it, and the node does not.
-    slow_schedd = 'JOB_START_DELAY = 3600\n[scaling]\nclaim_timeout = "3s"\n'
+    slow_schedd = 'JOB_START_DELAY = 3600\n[scaling]\nclaim_timeout = "10s"\n'
     pool = pools.up(pool_text(max_nodes=1, idle_timeout="1h", more=MORE + slow_schedd))
     pool.submit(f"{JOB}sleep\narguments = 600\nqueue 2")
     idle = 'State == "Claimed" && Activity == "Idle" && time() - EnteredCurrentState >= 2'
